@@ -1,0 +1,145 @@
+"""Global repulsion: −4λ Σ_j p̂_ij (y_i − y_j) / (s² + |y_i − y_j|²)."""
+
+import numpy as np
+
+from ..convolution import Convolution
+from ..floor import Floor
+from ..jit import inline, kernel
+from ..layout import Layout
+from ..mesh import MARGIN_NODES, Mesh, locate, spline, spline_slope
+from ..target import Target
+from ..workers import Workers, blocks
+from .all_pairs import by_axis, pair_blocks
+
+NODES = 48
+REFRESH = 4  # iterations; the field is smooth and slow
+
+
+class ExactGlobalRepulsion:
+    def __init__(self, lam: float, floor: Floor, weights: np.ndarray, workers: Workers) -> None:
+        """`weights` is `Target.weight_matrix`."""
+        self._lam, self._floor, self._weights, self._workers = lam, floor, weights, workers
+
+    def update(self, layout: Layout) -> None:
+        axes = by_axis(layout.positions)
+        self._sums = np.empty((axes.shape[1], 3), axes.dtype)
+        self._strength = 4 * self._lam / layout.n_pairs
+        self._workers.map(
+            lambda rows: _sum_pairs(axes, rows.start, self._weights[rows], self._floor.value, self._sums[rows]),
+            pair_blocks(axes.shape[1]),
+        )
+
+    def add_to(self, gradient: np.ndarray, rows: slice) -> None:
+        gradient -= self._strength * self._sums[rows, : gradient.shape[1]]
+
+
+class MeshGlobalRepulsion:
+    """p̂_ij ∝ U_i · V_j, so the sum is U_i · ∇Φ(y_i), with a channel of Φ(y) = Σ_j V_j ½ log(s² + |y − y_j|²) for each of V."""
+
+    def __init__(
+        self, lam: float, floor: Floor, channels: tuple[np.ndarray, np.ndarray], workers: Workers, nodes: int = NODES
+    ) -> None:
+        """`channels` holds V and U, a row a cell."""
+        self._lam, self._floor, self._workers, self._nodes = lam, floor, workers, nodes
+        self._sources, self._receivers = channels
+        self._age = 0
+
+    def update(self, layout: Layout) -> None:
+        if self._age % REFRESH == 0:
+            mesh, potential = channel_potential(layout, self._sources, self._floor.value, self._nodes, self._workers)
+            potential *= np.float32(-4 * self._lam / layout.n_pairs)
+            self._force = np.empty_like(layout.positions)
+            self._workers.map(
+                lambda rows: _push(
+                    layout.positions[rows], self._receivers[rows], potential, mesh.frame, self._force[rows]
+                ),
+                blocks(len(self._force)),
+            )
+        self._age += 1
+
+    def add_to(self, gradient: np.ndarray, rows: slice) -> None:
+        gradient += self._force[rows]
+
+
+def channel_potential(
+    layout: Layout, sources: np.ndarray, floor: float, nodes: int, workers: Workers
+) -> tuple[Mesh, np.ndarray]:
+    """Return a mesh of at most `nodes` a side over the layout's bounds, and Φ on it."""
+    extent = max(float((layout.upper - layout.lower).max()), 1e-2)
+    mesh = Mesh.over(layout.lower, layout.upper, extent / (nodes - MARGIN_NODES))
+    charges = np.zeros((*mesh.shape, sources.shape[1]), np.float32)
+    bands = mesh.bands(layout.positions, workers)
+    workers.map(lambda band: _spread(layout.positions, sources, mesh.frame, band, charges), bands)
+    # Under a coarse mesh the logarithm's dip at zero is one node wide and would ring. Flooring it at the
+    # scale of the mesh keeps the far field, and the reference length leaves float32 its digits for the slope.
+    softened = max(floor, SOFT * mesh.spacing**2)
+    convolution = Convolution(mesh, lambda squared: 0.5 * np.log((softened + squared) / (softened + extent**2)))
+    return mesh, convolution(charges, workers)
+
+
+SOFT = 0.05
+
+
+@inline
+def gather_channels(
+    potential: np.ndarray, frame: np.ndarray, receiver: np.ndarray, y0: float, y1: float
+) -> tuple[float, float]:
+    """Return U · ∇Φ at one point."""
+    row, t0 = locate(y0, frame[0], frame[2], potential.shape[0])
+    column, t1 = locate(y1, frame[1], frame[2], potential.shape[1])
+    down, down_slope, across, across_slope = spline(t0), spline_slope(t0), spline(t1), spline_slope(t1)
+    g0 = g1 = np.float32(0)
+    for channel in range(len(receiver)):
+        c0 = c1 = np.float32(0)
+        for a in range(4):
+            value = slope = np.float32(0)
+            for b in range(4):
+                node = potential[np.uint64(row + a), np.uint64(column + b), channel]
+                value += across[b] * node
+                slope += across_slope[b] * node
+            c0 += down_slope[a] * value
+            c1 += down[a] * slope
+        g0 += receiver[channel] * c0
+        g1 += receiver[channel] * c1
+    return g0 * frame[2], g1 * frame[2]
+
+
+@kernel
+def _sum_pairs(axes: np.ndarray, first: int, weights: np.ndarray, floor: float, sums: np.ndarray) -> None:
+    s2 = axes.dtype.type(floor)
+    for row in range(len(sums)):
+        y0, y1, y2 = axes[0, first + row], axes[1, first + row], axes[2, first + row]
+        g0 = g1 = g2 = axes.dtype.type(0)
+        for j in range(axes.shape[1]):
+            d0, d1, d2 = y0 - axes[0, j], y1 - axes[1, j], y2 - axes[2, j]
+            push = weights[row, j] / (s2 + d0 * d0 + d1 * d1 + d2 * d2)
+            g0 += push * d0
+            g1 += push * d1
+            g2 += push * d2
+        sums[row, 0], sums[row, 1], sums[row, 2] = g0, g1, g2
+
+
+@kernel
+def _spread(
+    positions: np.ndarray, sources: np.ndarray, frame: np.ndarray, band: tuple[int, int], charges: np.ndarray
+) -> None:
+    top, bottom = band
+    for i in range(len(positions)):
+        row, t0 = locate(positions[i, 0], frame[0], frame[2], charges.shape[0])
+        if row + 4 <= top or row >= bottom:
+            continue
+        column, t1 = locate(positions[i, 1], frame[1], frame[2], charges.shape[1])
+        down, across = spline(t0), spline(t1)
+        for a in range(max(0, top - row), min(4, bottom - row)):
+            for b in range(4):
+                weight = down[a] * across[b]
+                for channel in range(sources.shape[1]):
+                    charges[np.uint64(row + a), np.uint64(column + b), channel] += weight * sources[i, channel]
+
+
+@kernel
+def _push(
+    cells: np.ndarray, receivers: np.ndarray, potential: np.ndarray, frame: np.ndarray, force: np.ndarray
+) -> None:
+    for i in range(len(cells)):
+        force[i, 0], force[i, 1] = gather_channels(potential, frame, receivers[i], cells[i, 0], cells[i, 1])

@@ -1,0 +1,122 @@
+"""Repulsion between all cells: −4 Σ_j w_ij² (y_i − y_j) / Z, with Z = Σ w."""
+
+import math
+
+import numpy as np
+
+from ..convolution import Convolution
+from ..jit import kernel
+from ..layout import Layout
+from ..mesh import Mesh, gather, locate, spline
+from ..workers import Workers
+from .all_pairs import by_axis, pair_blocks
+
+SPACING = 0.7  # the coarsest that scores as exact forces do
+_LEAST_NODES = 48  # across a small map, whose forces vary within one unit
+
+
+class ExactRepulsion:
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+
+    def update(self, layout: Layout) -> None:
+        axes = by_axis(layout.positions)
+        self._sums = np.empty((axes.shape[1], 3), axes.dtype)
+        self.normalizer = sum(
+            self._workers.map(lambda rows: _sum_pairs(axes, rows.start, self._sums[rows]), pair_blocks(axes.shape[1]))
+        )
+
+    def add_to(self, gradient: np.ndarray, rows: slice) -> None:
+        gradient -= 4 / self.normalizer * self._sums[rows, : gradient.shape[1]]
+
+
+class MeshRepulsion:
+    """With φ(y) = Σ_j w(y − y_j), the sum is −½ ∇φ(y_i), and Z is Σ_i φ(y_i) less each cell's own part."""
+
+    def __init__(self, workers: Workers, spacing: float = SPACING) -> None:
+        self._workers = workers
+        self._spacing = spacing
+        self._convolution: Convolution | None = None
+
+    def update(self, layout: Layout) -> None:
+        positions = layout.positions
+        self._positions = positions
+        self.mesh = mesh = Mesh.over(layout.lower, layout.upper, self._fit_spacing(layout))
+        if self._convolution is None or not self._convolution.suits(mesh):
+            self._convolution = Convolution(mesh, lambda squared: 1 / (1 + squared))
+        charges = np.empty(mesh.shape, np.float32)
+        self._workers.map(
+            lambda band: _spread(positions, mesh.frame, band, charges), mesh.bands(positions, self._workers)
+        )
+        self.potential = self._convolution(charges, self._workers)
+        total = _inner_product(charges, self.potential) - len(positions) * self._convolution.self_potential
+        # By Jensen's inequality Z is at least this, and the mesh's error can exceed the Z of a few scattered cells.
+        self.normalizer = max(total, layout.n_pairs / (1 + layout.mean_squared_distance))
+
+    def add_to(self, gradient: np.ndarray, rows: slice) -> None:
+        _push(self._positions[rows], self.potential, self.mesh.frame, 2 / self.normalizer, gradient)
+
+    def _fit_spacing(self, layout: Layout) -> float:
+        """Refine under a small map and coarsen under a far-flung one, in steps so that the spectrum is reused."""
+        nodes = max(float((layout.upper - layout.lower).max()), 1e-2) / self._spacing
+        most_nodes = max(1024.0, 3 * len(layout.positions) ** 0.5)
+        if nodes < _LEAST_NODES:
+            return self._spacing / 2 ** math.ceil(math.log2(_LEAST_NODES / nodes))
+        return self._spacing * 1.25 ** max(0, math.ceil(math.log(nodes / most_nodes, 1.25)))
+
+
+@kernel
+def _sum_pairs(axes: np.ndarray, first: int, sums: np.ndarray) -> float:
+    """Fill in Σ_j w² (y_i − y_j) for the cells from `first` on, and return their part of Z."""
+    zero, one = axes.dtype.type(0), axes.dtype.type(1)
+    normalizer = 0.0
+    for row in range(len(sums)):
+        i = first + row
+        y0, y1, y2 = axes[0, i], axes[1, i], axes[2, i]
+        g0 = g1 = g2 = total = zero
+        for j in range(axes.shape[1]):
+            d0, d1, d2 = y0 - axes[0, j], y1 - axes[1, j], y2 - axes[2, j]
+            w = one / (one + d0 * d0 + d1 * d1 + d2 * d2)
+            total += w if j != i else zero
+            g0 += w * w * d0
+            g1 += w * w * d1
+            g2 += w * w * d2
+        sums[row, 0], sums[row, 1], sums[row, 2] = g0, g1, g2
+        normalizer += total
+    return normalizer
+
+
+@kernel
+def _spread(positions: np.ndarray, frame: np.ndarray, band: tuple[int, int], charges: np.ndarray) -> None:
+    top, bottom = band
+    charges[top:bottom] = 0
+    origin0, origin1, inverse_spacing = frame[0], frame[1], frame[2]
+    for i in range(len(positions)):
+        row, t0 = locate(positions[i, 0], origin0, inverse_spacing, charges.shape[0])
+        if row + 4 <= top or row >= bottom:
+            continue
+        column, t1 = locate(positions[i, 1], origin1, inverse_spacing, charges.shape[1])
+        down, across = spline(t0), spline(t1)
+        for a in range(4):
+            if top <= row + a < bottom:
+                for b in range(4):
+                    charges[np.uint64(row + a), np.uint64(column + b)] += down[a] * across[b]
+
+
+@kernel
+def _inner_product(charges: np.ndarray, potential: np.ndarray) -> float:
+    total = 0.0
+    for row in range(charges.shape[0]):
+        partial = np.float32(0)
+        for column in range(charges.shape[1]):
+            partial += charges[row, column] * potential[row, column]
+        total += partial
+    return total
+
+
+@kernel
+def _push(cells: np.ndarray, potential: np.ndarray, frame: np.ndarray, strength: float, gradient: np.ndarray) -> None:
+    for i in range(len(cells)):
+        g0, g1 = gather(potential, frame, cells[i, 0], cells[i, 1])
+        gradient[i, 0] += np.float32(strength) * g0
+        gradient[i, 1] += np.float32(strength) * g1

@@ -1,0 +1,59 @@
+"""The map at one iteration, with the summaries that the forces share."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .jit import kernel
+
+
+@dataclass(frozen=True)
+class Layout:
+    positions: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    centre: np.ndarray
+    mean_squared_distance: float
+
+    @classmethod
+    def of(cls, positions: np.ndarray, block_summaries: list[np.ndarray] | None = None) -> Self:
+        """Measure `positions`, or combine what `summarize` found in each block of them."""
+        summaries = np.array(block_summaries or [summarize(positions)])
+        n_cells = len(positions)
+        sums, squares = summaries[:, 2:].sum(axis=0)
+        centre = sums / n_cells
+        spread = 2 * max(float((squares - sums * centre).sum()), 0.0) / (n_cells - 1)
+        return cls(positions, summaries[:, 0].min(axis=0), summaries[:, 1].max(axis=0), centre, spread)
+
+    @property
+    def n_pairs(self) -> float:
+        return len(self.positions) * (len(self.positions) - 1.0)
+
+    def global_normalizer(self, floor: float) -> float:
+        """Ẑy = Σ (s² + |y_i − y_j|²)."""
+        return self.n_pairs * (floor + self.mean_squared_distance)
+
+
+@kernel
+def summarize(positions: np.ndarray) -> np.ndarray:
+    """Return four rows: the least, greatest, sum and sum of squares along each axis."""
+    summary = np.empty((4, positions.shape[1]))
+    for axis in range(positions.shape[1]):
+        least = greatest = positions[0, axis]
+        total = squares = 0.0
+        for i in range(len(positions)):
+            value = positions[i, axis]
+            least = value if value < least else least
+            greatest = value if value > greatest else greatest
+            total += value
+            squares += np.float64(value) ** 2
+        summary[0, axis], summary[1, axis], summary[2, axis], summary[3, axis] = least, greatest, total, squares
+    return summary
+
+
+def spatial_order(positions: np.ndarray) -> np.ndarray:
+    """Order cells strip by strip, so that those close on the map, and their mesh nodes, are close in memory."""
+    by_height = np.argsort(positions[:, 0], kind="stable")
+    strips = np.array_split(by_height, max(1, int(len(positions) ** 0.5) // 8))
+    return np.concatenate([strip[np.argsort(positions[strip, 1], kind="stable")] for strip in strips])

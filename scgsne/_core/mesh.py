@@ -1,0 +1,88 @@
+"""A square-celled grid over the map, and the cubic B-splines that tie cells to its nodes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .jit import inline
+from .workers import Workers
+
+MARGIN_NODES = 5  # a spline reaches two nodes to each side; one more absorbs rounding
+
+Four = tuple[float, float, float, float]
+_HALF, _SIXTH, _ONE = np.float32(1 / 2), np.float32(1 / 6), np.float32(1)
+
+
+@dataclass(frozen=True)
+class Mesh:
+    shape: tuple[int, int]
+    spacing: float
+    frame: np.ndarray  # for kernels: the two coordinates of node (0, 0), and 1 / spacing
+
+    @classmethod
+    def over(cls, lower: np.ndarray, upper: np.ndarray, spacing: float) -> Self:
+        rows, columns = (_round_up(int(extent / spacing) + MARGIN_NODES) for extent in upper - lower)
+        origin = (lower + upper - spacing * np.array([rows - 1, columns - 1])) / 2
+        return cls((rows, columns), spacing, np.array([*origin, 1 / spacing], np.float32))
+
+    def bands(self, positions: np.ndarray, workers: Workers) -> list[tuple[int, int]]:
+        """Give each thread a range of mesh rows with about as many cells as the others.
+
+        A node has one owner, who adds cells to it in their order, so where the cuts fall changes no sum.
+        """
+        count = min(workers.count, 1 + len(positions) // 8192)
+        if count == 1:
+            return [(0, self.shape[0])]
+        heights = np.sort(positions[:: len(positions) // 256, 0])
+        cuts = (heights[len(heights) * np.arange(1, count) // count] - self.frame[0]) * self.frame[2] + 1
+        edges = [0, *np.clip(cuts, 0, self.shape[0]).astype(int).tolist(), self.shape[0]]
+        return list(zip(edges[:-1], edges[1:], strict=True))
+
+
+def _round_up(nodes: int) -> int:
+    """Return a size that transforms quickly, from a ladder so sparse that a growing map seldom needs a new one."""
+    unit = 2 ** max(0, nodes.bit_length() - 5)
+    return next(unit * step for step in (8, 12, 16, 18, 20, 24, 27, 30, 32) if unit * step >= nodes)
+
+
+@inline
+def locate(coordinate: float, origin: float, inverse_spacing: float, n_nodes: int) -> tuple[int, float]:
+    """Return the first of a cell's four nodes along an axis, and how far it lies past the second."""
+    place = (coordinate - origin) * inverse_spacing
+    node = min(max(int(place), 1), n_nodes - 3)
+    return node - 1, place - np.float32(node)
+
+
+@inline
+def spline(t: float) -> Four:
+    s = _ONE - t
+    first, last = _SIXTH * s * s * s, _SIXTH * t * t * t
+    second = _HALF * t * t * t - t * t + np.float32(2 / 3)
+    return first, second, _ONE - first - second - last, last
+
+
+@inline
+def spline_slope(t: float) -> Four:
+    s = _ONE - t
+    first, last = -_HALF * s * s, _HALF * t * t
+    second = t * (np.float32(1.5) * t - np.float32(2))
+    return first, second, -first - second - last, last
+
+
+@inline
+def gather(potential: np.ndarray, frame: np.ndarray, y0: float, y1: float) -> tuple[float, float]:
+    """Return the gradient of a potential at one point."""
+    row, t0 = locate(y0, frame[0], frame[2], potential.shape[0])
+    column, t1 = locate(y1, frame[1], frame[2], potential.shape[1])
+    down, down_slope, across, across_slope = spline(t0), spline_slope(t0), spline(t1), spline_slope(t1)
+    g0 = g1 = np.float32(0)
+    for a in range(4):
+        value = slope = np.float32(0)
+        for b in range(4):
+            node = potential[np.uint64(row + a), np.uint64(column + b)]  # unsigned: no test for a negative index
+            value += across[b] * node
+            slope += across_slope[b] * node
+        g0 += down_slope[a] * value
+        g1 += down[a] * slope
+    return g0 * frame[2], g1 * frame[2]

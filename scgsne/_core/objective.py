@@ -1,0 +1,66 @@
+"""The forces of one stage of a run, on cells in one order."""
+
+import numpy as np
+from scipy import sparse
+
+from .floor import Floor
+from .forces import Force
+from .forces.attraction import Attraction
+from .forces.global_attraction import GlobalAttraction
+from .forces.global_repulsion import REFRESH, ExactGlobalRepulsion, MeshGlobalRepulsion
+from .forces.repulsion import ExactRepulsion, MeshRepulsion
+from .layout import Layout, spatial_order
+from .problem import Problem
+from .settings import Settings
+from .workers import Workers
+
+
+class Objective:
+    """All four forces as one. They see cell `order[k]` of the input as row k."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        floor: Floor,
+        exaggeration: float,
+        positions: np.ndarray,
+        workers: Workers,
+    ) -> None:
+        exact = settings.uses_all_pairs(len(positions))
+        self.order = np.arange(len(positions)) if exact else spatial_order(positions)
+        self.place_of = np.empty(len(positions), np.int64)
+        self.place_of[self.order] = np.arange(len(positions))
+        self._floor = floor
+        self._age = 0
+
+        affinities = problem.affinities if exact else _reordered(problem.affinities, self.order, self.place_of)
+        self._forces: list[Force] = [
+            Attraction(affinities, exaggeration),
+            ExactRepulsion(workers) if exact else MeshRepulsion(workers),
+        ]
+        if settings.lam > 0:
+            self._forces.append(GlobalAttraction(settings.lam, floor))
+            target = problem.target
+            if exact:
+                self._forces.append(ExactGlobalRepulsion(settings.lam, floor, target.weight_matrix(workers), workers))
+            else:
+                sources = target.sources[self.order]
+                channels = sources, target.receivers(sources)
+                self._forces.append(MeshGlobalRepulsion(settings.lam, floor, channels, workers))
+
+    def update(self, layout: Layout) -> None:
+        if self._age % REFRESH == 0:  # in step with the global mesh, so that both global forces see one floor
+            self._floor.update(layout, self.place_of)
+        self._age += 1
+        for force in self._forces:
+            force.update(layout)
+
+    def add_to(self, gradient: np.ndarray, rows: slice) -> None:
+        for force in self._forces:
+            force.add_to(gradient, rows)
+
+
+def _reordered(affinities: sparse.csr_array, order: np.ndarray, place_of: np.ndarray) -> sparse.csr_array:
+    rows = affinities[order]
+    return sparse.csr_array((rows.data, place_of.astype(np.int32)[rows.indices], rows.indptr), rows.shape)

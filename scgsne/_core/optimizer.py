@@ -1,0 +1,98 @@
+"""Gradient descent with momentum and a gain for each coordinate."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._errors import InputError
+from .forces import Force
+from .jit import inline, kernel
+from .layout import Layout, summarize
+from .settings import Settings
+from .workers import Workers, blocks
+
+_EXAGGERATED_ITERATIONS = 100
+_MOMENTUM = np.float32(0.8)
+_GAIN_STEP, _GAIN_DECAY, _LEAST_GAIN = np.float32(0.2), np.float32(0.8), np.float32(0.01)
+MAX_STEP = np.float32(5)
+_RUNAWAY_SHARE = 0.9  # of cells still at the longest step when a stage ends
+
+
+@dataclass(frozen=True)
+class Stage:
+    n_iter: int
+    exaggeration: float
+    learning_rate: float
+
+
+def schedule(settings: Settings, n_cells: int) -> list[Stage]:
+    """Return the exaggerated stage and the plain one. The stable rate falls as either stiffens the forces."""
+    early = min(_EXAGGERATED_ITERATIONS, settings.n_iter // 5)
+    if settings.learning_rate == "auto":
+        early_rate = n_cells / (4 * (settings.early_exaggeration + settings.lam))
+        late_rate = n_cells / (4 * (1 + settings.lam / 10))
+    else:
+        early_rate = late_rate = settings.learning_rate
+    stages = Stage(early, settings.early_exaggeration, early_rate), Stage(settings.n_iter - early, 1.0, late_rate)
+    return [stage for stage in stages if stage.n_iter]
+
+
+def descend(force: Force, start: np.ndarray, stage: Stage, workers: Workers, tick: Callable[[], object]) -> np.ndarray:
+    """Return the positions after one stage."""
+    layout = Layout.of(start.copy())
+    moved = np.empty_like(start)  # a second buffer, since other blocks still read the first
+    velocity, gains = np.zeros_like(start), np.ones_like(start)
+    row_blocks = blocks(len(start))
+
+    def advance(rows: slice) -> np.ndarray:
+        gradient = np.zeros_like(moved[rows])
+        force.add_to(gradient, rows)
+        _step(layout.positions[rows], gradient, stage.learning_rate, velocity[rows], gains[rows], moved[rows])
+        return summarize(moved[rows])
+
+    for _ in range(stage.n_iter):
+        force.update(layout)
+        summaries = workers.map(advance, row_blocks)
+        layout, moved = Layout.of(moved, summaries), layout.positions
+        if not np.isfinite(layout.centre).all():
+            raise _diverged(stage)
+        tick()
+    if np.mean(np.linalg.norm(velocity, axis=1) > 0.99 * MAX_STEP) > _RUNAWAY_SHARE:
+        raise _diverged(stage)
+    return layout.positions
+
+
+def _diverged(stage: Stage) -> InputError:
+    return InputError(
+        f"The optimisation diverged at a learning rate of {stage.learning_rate:g}. "
+        "Lower `learning_rate` or leave it at 'auto', or lower `lam` or `early_exaggeration`."
+    )
+
+
+@inline
+def accelerate(gradient: float, rate: float, velocity: float, gain: float) -> tuple[float, float]:
+    """Return one coordinate's next velocity and gain. The gain grows while it keeps going downhill."""
+    gain = gain + _GAIN_STEP if gradient * velocity < 0 else max(gain * _GAIN_DECAY, _LEAST_GAIN)
+    return _MOMENTUM * velocity - rate * gain * gradient, gain
+
+
+@kernel
+def _step(
+    cells: np.ndarray, gradient: np.ndarray, rate: float, velocity: np.ndarray, gains: np.ndarray, moved: np.ndarray
+) -> None:
+    slopes, speeds, factors = gradient.ravel(), velocity.ravel(), gains.ravel()
+    for k in range(len(slopes)):
+        speeds[k], factors[k] = accelerate(slopes[k], np.float32(rate), speeds[k], factors[k])
+    for i in range(len(cells)):
+        squared = (
+            velocity[i, 0] ** 2 + velocity[i, 1] ** 2 + (velocity[i, 2] ** 2 if cells.shape[1] == 3 else np.float32(0))
+        )
+        if squared > MAX_STEP**2:
+            shrink = MAX_STEP / math.sqrt(squared) if squared < np.inf else np.nan
+            for axis in range(cells.shape[1]):
+                velocity[i, axis] *= shrink
+    before, after = cells.ravel(), moved.ravel()
+    for k in range(len(speeds)):
+        after[k] = before[k] + speeds[k]

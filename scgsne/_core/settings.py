@@ -1,0 +1,82 @@
+"""The options of a g-SNE run, checked once."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
+
+from .._checks import as_choice, as_flag, as_integer, as_number, as_seed, is_word, require_cells
+from .._errors import InputError
+
+MAX_EXACT_CELLS = 10_000  # all pairs: 400 MB a matrix
+_PAIRS_BEAT_MESH_CELLS = 1_500  # where the two take the same time on PBMC data
+_HUGE = 1e12  # keeps every product of options inside float32
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Plain values that `uns` can store. `scgsne.tl.gsne` documents each."""
+
+    lam: float = 5.0
+    n_components: int = 2
+    perplexity: float | None = None
+    floor: float | Literal["fit"] = 1.0
+    rescale: bool = True
+    clip_quantile: float | None = 0.95
+    n_iter: int = 500
+    early_exaggeration: float = 4.0
+    learning_rate: float | Literal["auto"] = "auto"
+    method: str = "auto"
+    random_state: int = 0
+
+    @classmethod
+    def checked(cls, options: dict[str, Any]) -> Self:
+        """Build from the entries of `options` that name a field."""
+        given = {field.name: options[field.name] for field in fields(cls) if field.name in options}
+        settings = cls(**{name: _CHECKS[name](value) for name, value in given.items()})
+        if settings.n_components == 3 and settings.method == "fft":
+            raise InputError("method='fft' makes 2-D maps only. Use method='auto' with n_components=3.")
+        return settings
+
+    def require_size(self, n_cells: int, name: str) -> None:
+        """Refuse a number of cells that these settings cannot serve, before any of them is read."""
+        require_cells(n_cells, name)
+        if n_cells > MAX_EXACT_CELLS and (self.method == "exact" or self.n_components == 3):
+            cause, fix = (
+                ("n_components=3", "n_components=2") if self.n_components == 3 else ("method='exact'", "method='auto'")
+            )
+            raise InputError(
+                f"{cause} visits all pairs and is limited to {MAX_EXACT_CELLS:,} cells; {name} has {n_cells:,}. "
+                f"Use {fix}, or a subsample."
+            )
+
+    def uses_all_pairs(self, n_cells: int) -> bool:
+        if self.method == "auto":
+            return self.n_components == 3 or n_cells <= _PAIRS_BEAT_MESH_CELLS
+        return self.method == "exact"
+
+
+def as_lam(value: object, name: str = "lam", also: str = "'auto'") -> float:
+    return as_number(name, value, 0, 1e6, also=also)
+
+
+def _number_or(special: str | None, name: str, low: float, high: float) -> Any:
+    def check(value: object) -> float | str | None:
+        if value is None if special is None else is_word(value, special):
+            return special
+        return as_number(name, value, low, high, also=repr(special))
+
+    return check
+
+
+_CHECKS = {
+    "lam": as_lam,
+    "n_components": lambda value: as_integer("n_components", value, 2, 3),
+    "perplexity": _number_or(None, "perplexity", 1, _HUGE),
+    "floor": _number_or("fit", "floor", 1e-6, _HUGE),
+    "rescale": lambda value: as_flag("rescale", value),
+    "clip_quantile": _number_or(None, "clip_quantile", 0.01, 1),
+    "n_iter": lambda value: as_integer("n_iter", value, 1),
+    "early_exaggeration": lambda value: as_number("early_exaggeration", value, 1, 1e6),
+    "learning_rate": _number_or("auto", "learning_rate", 1e-30, 1e30),
+    "method": lambda value: as_choice("method", value, ("auto", "fft", "exact")),
+    "random_state": as_seed,
+}

@@ -1,0 +1,95 @@
+"""Threads for one run.
+
+Work is cut into blocks whose bounds do not depend on the number of threads, so neither does any result.
+Numba's own pool is not used: its layers abort on concurrent calls (workqueue) or after a fork (GNU OpenMP).
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+import joblib
+import numba
+from threadpoolctl import threadpool_limits
+
+from .._checks import as_integer
+from .._errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+BLOCK_ROWS = 4096  # about 0.3 ms of the optimiser's work, against 0.02 ms of Python around it
+_blas_lock = threading.Lock()
+
+
+def resolve_n_jobs(n_jobs: int | None) -> int:
+    """Return a thread count: Numba's for None, counted back from all cores if negative, never more than the cores."""
+    if n_jobs is None:
+        n_jobs = _numba_threads()
+    elif (n_jobs := as_integer("n_jobs", n_jobs, -(2**16))) == 0:
+        raise InputError("`n_jobs` must not be 0. Pass a number of threads, -1 for all cores, or None.")
+    cores = joblib.cpu_count()  # honours CPU affinity and container quotas
+    return min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+def _numba_threads() -> int:
+    try:
+        numba.threading_layer()
+    except ValueError:  # not started, so never changed; asking would start it and make a later fork unsafe
+        return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return numba.get_num_threads()
+
+
+def blocks(total: int, size: int = BLOCK_ROWS) -> list[slice]:
+    """Cut a range into near-equal slices of at most `size`."""
+    count = max(1, -(-total // max(1, size)))
+    return [slice(total * k // count, total * (k + 1) // count) for k in range(count)]
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, since its rounding depends on how many it has. The limit is process-wide."""
+    with _blas_lock, threadpool_limits(1, user_api="blas"):
+        yield
+
+
+class Workers:
+    """The calling thread and `n_jobs - 1` helpers, which end with the `with` block."""
+
+    def __init__(self, n_jobs: int | None = 1) -> None:
+        self.count = resolve_n_jobs(n_jobs)
+        self._helpers = ThreadPoolExecutor(max(1, self.count - 1), thread_name_prefix="scgsne")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._helpers.shutdown()
+
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Run `task` on each item and return the results in order. An error or Ctrl-C drops what has not begun."""
+        results: list[Any] = [None] * len(items)
+        waiting = list(reversed(range(len(items))))
+
+        def work() -> None:
+            try:
+                while (position := _pop(waiting)) is not None:
+                    results[position] = task(items[position])
+            finally:
+                waiting.clear()
+
+        helpers = [self._helpers.submit(work) for _ in range(min(self.count, len(items)) - 1)]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return results
+
+
+def _pop(waiting: list[int]) -> int | None:
+    try:
+        return waiting.pop()
+    except IndexError:
+        return None
