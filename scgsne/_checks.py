@@ -15,6 +15,7 @@ MIN_CELLS = 4
 MAX_DENSIFIED_VALUES = 10**9  # 4 GB as float32
 _MAX_MAGNITUDE = 1e100  # sums of squares must fit a float64
 
+Rows = Sequence[int] | np.ndarray | None
 RandomState = int | np.integer | np.random.Generator | np.random.RandomState | None
 
 
@@ -83,40 +84,57 @@ def require_same_cells(first: np.ndarray, second: np.ndarray) -> None:
         raise InputError(f"X has {len(first)} rows and Y has {len(second)}. Pass the same cells in the same order.")
 
 
-def as_points(values: Any, name: str, *, row_numbers: Sequence[int] | np.ndarray | None = None) -> np.ndarray:
+def as_points(values: Any, name: str, *, row_numbers: Rows = None) -> np.ndarray:
     """Return finite rows in C order: float32 where that loses nothing, else float64.
 
     The result may share memory with `values`. `row_numbers` says how the user counts these rows, for messages.
     """
-    points = _as_floats(_in_memory(as_table(values, name), name), name)
+    table = as_table(values, name)
+    if not isinstance(table, np.ndarray | pd.DataFrame) and math.prod(table.shape) > MAX_DENSIFIED_VALUES:
+        raise InputError(
+            f"{name} would be {table.shape[0]:,} × {table.shape[1]:,} values in memory, past the limit of "
+            f"{MAX_DENSIFIED_VALUES:,}. Reduce it with `sc.pp.pca`, or use `n_landmarks` on a Dask array."
+        )
+    table = in_memory(table)
+    points = _as_floats(table.toarray() if sparse.issparse(table) else table, name)
     if len(points) and not -_MAX_MAGNITUDE < float(points.min()) <= float(points.max()) < _MAX_MAGNITUDE:
-        bad = np.flatnonzero(~np.isfinite(points).all(axis=1))
-        if not bad.size:
-            raise InputError(f"{name} holds values beyond ±{_MAX_MAGNITUDE:g}. Scale it down.")
+        refuse_rows(np.flatnonzero(~np.isfinite(points).all(axis=1)), name, row_numbers)
+        raise InputError(f"{name} holds values beyond ±{_MAX_MAGNITUDE:g}. Scale it down.")
+    return points
+
+
+def as_finite_matrix(values: Any, name: str) -> Any:
+    """Return cells that differ and are finite, in memory, and still sparse if they were."""
+    if not sparse.issparse(table := in_memory(values)):
+        require_variation(points := as_points(table, name), name)
+        return points
+    table = table.tocsr()
+    bad = np.searchsorted(table.indptr, np.flatnonzero(~np.isfinite(table.data)), side="right") - 1
+    refuse_rows(np.unique(bad), name)
+    require_variation(np.stack([bound(axis=0).toarray().ravel() for bound in (table.min, table.max)]), name)
+    return table
+
+
+def require_variation(points: np.ndarray, name: str) -> None:
+    if np.array_equal(points[0], points[-1]) and (points == points[0]).all():
+        raise InputError(f"All cells are identical in {name}. Use a representation in which they differ.")
+
+
+def refuse_rows(bad: np.ndarray, name: str, row_numbers: Rows = None) -> None:
+    if bad.size:
         first = bad[0] if row_numbers is None else row_numbers[bad[0]]
         raise InputError(
             f"{name} has NaN or infinite values in {bad.size} cell{'s' * (bad.size > 1)}, the first at row {first}. "
             "Drop those cells or fill in the values."
         )
-    return points
 
 
-def require_variation(points: np.ndarray, name: str) -> None:
-    if np.array_equal(points[0], points[-1]) and not np.ptp(points, axis=0).any():
-        raise InputError(f"All cells are identical in {name}. Use a representation in which they differ.")
-
-
-def _in_memory(values: Any, name: str) -> Any:
-    if not isinstance(values, np.ndarray | pd.DataFrame) and math.prod(values.shape) > MAX_DENSIFIED_VALUES:
-        raise InputError(
-            f"{name} would be {values.shape[0]:,} × {values.shape[1]:,} values in memory, past the limit of "
-            f"{MAX_DENSIFIED_VALUES:,}. Reduce it with `sc.pp.pca`, or fit on a sample with `n_landmarks`."
-        )
+def in_memory(values: Any) -> Any:
+    if isinstance(values, np.ndarray | pd.DataFrame):
+        return values
     if hasattr(values, "compute"):  # Dask, whose blocks may be sparse
-        values = values.compute()
-    elif hasattr(values, "to_memory"):  # anndata's sparse matrix on disk
-        values = values.to_memory()
-    return values.toarray() if sparse.issparse(values) else values
+        return values.compute()
+    return values.to_memory() if hasattr(values, "to_memory") else values  # anndata's sparse matrix on disk
 
 
 def _as_floats(values: Any, name: str) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From charges on a mesh to their potential, by a zero-padded FFT."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy import fft
@@ -19,9 +20,9 @@ class Convolution:
         rows, columns = (np.arange(nodes + 1) for nodes in mesh.shape)
         quadrant = profile(mesh.spacing**2 * (rows[:, None] ** 2 + columns**2))
         # The profile is even along both axes, so its spectrum is the cosine transform of one quadrant.
-        spectrum = fft.dctn(quadrant, type=1) / np.outer(_blur(rows), _blur(columns))
+        spectrum = fft.dctn(quadrant, type=1) / np.outer(*map(_blur, mesh.shape))
         self._spectrum = np.concatenate([spectrum, spectrum[-2:0:-1]]).astype(np.float32)
-        self.self_potential = float(np.einsum("i,ij,j->", _overlap(rows), spectrum, _overlap(columns)))
+        self.self_potential = float(np.einsum("i,ij,j->", _overlap(mesh.shape[0]), spectrum, _overlap(mesh.shape[1])))
 
     def suits(self, mesh: Mesh) -> bool:
         return (mesh.shape, mesh.spacing) == (self.shape, self.spacing)
@@ -51,15 +52,17 @@ class Convolution:
         return potential
 
 
-def _blur(waves: np.ndarray) -> np.ndarray:
+@cache
+def _blur(nodes: int) -> np.ndarray:
     """The squared spectrum of the cubic B-spline, sampled at the nodes."""
-    return ((2 + np.cos(np.pi * waves / waves[-1])) / 3) ** 2
+    return ((2 + np.cos(np.linspace(0, np.pi, nodes + 1))) / 3) ** 2
 
 
-def _overlap(waves: np.ndarray) -> np.ndarray:
+@cache
+def _overlap(nodes: int) -> np.ndarray:
     """Weights that sum a spectrum into the potential that a cell feels from itself, averaged over its place."""
-    angle = np.pi * waves / waves[-1]
+    angle = np.linspace(0, np.pi, nodes + 1)
     # The spline convolved with itself is the B-spline of degree 7, with these values at the nodes.
-    weights = (2416 + 2382 * np.cos(angle) + 240 * np.cos(2 * angle) + 2 * np.cos(3 * angle)) / 5040 / waves[-1]
+    weights = (2416 + 2382 * np.cos(angle) + 240 * np.cos(2 * angle) + 2 * np.cos(3 * angle)) / 5040 / nodes
     weights[[0, -1]] /= 2
     return weights

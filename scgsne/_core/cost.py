@@ -6,22 +6,22 @@ import numpy as np
 from scipy import sparse
 
 from .distances import random_pairs, squared_pair_distances
-from .forces.repulsion import SPACING, ExactRepulsion, MeshRepulsion
+from .forces.repulsion import ExactRepulsion, MeshRepulsion
 from .jit import kernel
 from .layout import Layout
 from .settings import MAX_EXACT_CELLS
 from .target import Target
 from .workers import Workers, blocks
 
-_SAMPLED_PAIRS = 2**19
-_BLOCK_PAIRS = 2**16
+_SAMPLED_PAIRS = 2**17
+_BLOCK_PAIRS = 2**14
 
 
 def local_normalizer(layout: Layout, workers: Workers) -> float:
     """Z = Σ w: over all pairs where that is cheap, else from a mesh."""
     exact = len(layout.positions) <= MAX_EXACT_CELLS
-    repulsion = ExactRepulsion(workers) if exact else MeshRepulsion(workers, SPACING)
-    repulsion.update(layout)
+    repulsion = ExactRepulsion() if exact else MeshRepulsion(workers)
+    workers.run(repulsion.plan(layout))
     return repulsion.normalizer
 
 

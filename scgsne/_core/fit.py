@@ -34,6 +34,7 @@ class Model:
 @dataclass(frozen=True)
 class Fit:
     embedding: np.ndarray
+    settings: Settings
     model: Model
     local_cost: float
     global_cost: float
@@ -50,7 +51,7 @@ def fit_map(problem: Problem, settings: Settings, workers: Workers, *, progress:
     floor = FittedFloor(target, rng) if settings.floor == "fit" else Floor(settings.floor)
     with ProgressBar(settings.n_iter, f"g-SNE, lam={settings.lam:g}", shown=progress) as bar:
         for stage in schedule(settings, len(positions)):
-            objective = Objective(problem, settings, floor, stage.exaggeration, positions, workers)
+            objective = Objective(problem, settings, floor, stage, positions, workers)
             positions = descend(objective, positions[objective.order], stage, workers, bar.update)[objective.place_of]
             del objective  # its copy of the affinities, before the next is made
 
@@ -67,6 +68,7 @@ def fit_map(problem: Problem, settings: Settings, workers: Workers, *, progress:
     )
     return Fit(
         positions,
+        settings,
         model,
         local_cost(problem.affinities, positions, model.z, workers),
         global_cost(target, positions, floor.value, workers, exact=settings.method == "exact"),

@@ -19,12 +19,13 @@ class Layout:
     @classmethod
     def of(cls, positions: np.ndarray, block_summaries: list[np.ndarray] | None = None) -> Self:
         """Measure `positions`, or combine what `summarize` found in each block of them."""
-        summaries = np.array(block_summaries or [summarize(positions)])
-        n_cells = len(positions)
-        sums, squares = summaries[:, 2:].sum(axis=0)
-        centre = sums / n_cells
-        spread = 2 * max(float((squares - sums * centre).sum()), 0.0) / (n_cells - 1)
-        return cls(positions, summaries[:, 0].min(axis=0), summaries[:, 1].max(axis=0), centre, spread)
+        summary, spread = _combine(np.array(block_summaries or [summarize(positions)]), len(positions))
+        return cls(positions, summary[0], summary[1], summary[2], spread)
+
+    @property
+    def extent(self) -> float:
+        """The longest side of the bounding box, kept from zero."""
+        return max(*(self.upper - self.lower).tolist(), 1e-2)
 
     @property
     def n_pairs(self) -> float:
@@ -50,6 +51,22 @@ def summarize(positions: np.ndarray) -> np.ndarray:
             squares += np.float64(value) ** 2
         summary[0, axis], summary[1, axis], summary[2, axis], summary[3, axis] = least, greatest, total, squares
     return summary
+
+
+@kernel
+def _combine(summaries: np.ndarray, n_cells: int) -> tuple[np.ndarray, float]:
+    """Return the bounds and the centre as rows, and the mean squared distance between cells."""
+    whole = summaries[0]
+    scatter = 0.0
+    for axis in range(whole.shape[1]):
+        for block in range(1, len(summaries)):
+            whole[0, axis] = min(whole[0, axis], summaries[block, 0, axis])
+            whole[1, axis] = max(whole[1, axis], summaries[block, 1, axis])
+            whole[2, axis] += summaries[block, 2, axis]
+            whole[3, axis] += summaries[block, 3, axis]
+        whole[2, axis] /= n_cells
+        scatter += whole[3, axis] - n_cells * whole[2, axis] ** 2
+    return whole, 2 * abs(scatter) / (n_cells - 1)
 
 
 def spatial_order(positions: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """A square-celled grid over the map, and the cubic B-splines that tie cells to its nodes."""
 
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -10,7 +12,7 @@ from .workers import Workers
 
 MARGIN_NODES = 5  # a spline reaches two nodes to each side; one more absorbs rounding
 
-Four = tuple[float, float, float, float]
+Four = tuple[np.float32, np.float32, np.float32, np.float32]
 _HALF, _SIXTH, _ONE = np.float32(1 / 2), np.float32(1 / 6), np.float32(1)
 
 
@@ -22,8 +24,9 @@ class Mesh:
 
     @classmethod
     def over(cls, lower: np.ndarray, upper: np.ndarray, spacing: float) -> Self:
-        rows, columns = (_round_up(int(extent / spacing) + MARGIN_NODES) for extent in upper - lower)
-        origin = (lower + upper - spacing * np.array([rows - 1, columns - 1])) / 2
+        (top, left), (bottom, right) = lower.tolist(), upper.tolist()
+        rows, columns = (_round_up(int(side / spacing) + MARGIN_NODES) for side in (bottom - top, right - left))
+        origin = (top + bottom - spacing * (rows - 1)) / 2, (left + right - spacing * (columns - 1)) / 2
         return cls((rows, columns), spacing, np.array([*origin, 1 / spacing], np.float32))
 
     def bands(self, positions: np.ndarray, workers: Workers) -> list[tuple[int, int]]:
@@ -37,9 +40,10 @@ class Mesh:
         heights = np.sort(positions[:: len(positions) // 256, 0])
         cuts = (heights[len(heights) * np.arange(1, count) // count] - self.frame[0]) * self.frame[2] + 1
         edges = [0, *np.clip(cuts, 0, self.shape[0]).astype(int).tolist(), self.shape[0]]
-        return list(zip(edges[:-1], edges[1:], strict=True))
+        return list(pairwise(edges))
 
 
+@cache
 def _round_up(nodes: int) -> int:
     """Return a size that transforms quickly, from a ladder so sparse that a growing map seldom needs a new one."""
     unit = 2 ** max(0, nodes.bit_length() - 5)
@@ -47,7 +51,9 @@ def _round_up(nodes: int) -> int:
 
 
 @inline
-def locate(coordinate: float, origin: float, inverse_spacing: float, n_nodes: int) -> tuple[int, float]:
+def locate(
+    coordinate: np.float32, origin: np.float32, inverse_spacing: np.float32, n_nodes: int
+) -> tuple[int, np.float32]:
     """Return the first of a cell's four nodes along an axis, and how far it lies past the second."""
     place = (coordinate - origin) * inverse_spacing
     node = min(max(int(place), 1), n_nodes - 3)
@@ -55,7 +61,7 @@ def locate(coordinate: float, origin: float, inverse_spacing: float, n_nodes: in
 
 
 @inline
-def spline(t: float) -> Four:
+def spline(t: np.float32) -> Four:
     s = _ONE - t
     first, last = _SIXTH * s * s * s, _SIXTH * t * t * t
     second = _HALF * t * t * t - t * t + np.float32(2 / 3)
@@ -63,7 +69,7 @@ def spline(t: float) -> Four:
 
 
 @inline
-def spline_slope(t: float) -> Four:
+def spline_slope(t: np.float32) -> Four:
     s = _ONE - t
     first, last = -_HALF * s * s, _HALF * t * t
     second = t * (np.float32(1.5) * t - np.float32(2))
@@ -71,7 +77,7 @@ def spline_slope(t: float) -> Four:
 
 
 @inline
-def gather(potential: np.ndarray, frame: np.ndarray, y0: float, y1: float) -> tuple[float, float]:
+def gather(potential: np.ndarray, frame: np.ndarray, y0: np.float32, y1: np.float32) -> tuple[np.float32, np.float32]:
     """Return the gradient of a potential at one point."""
     row, t0 = locate(y0, frame[0], frame[2], potential.shape[0])
     column, t1 = locate(y1, frame[1], frame[2], potential.shape[1])

@@ -10,9 +10,10 @@ from .forces.global_attraction import GlobalAttraction
 from .forces.global_repulsion import REFRESH, ExactGlobalRepulsion, MeshGlobalRepulsion
 from .forces.repulsion import ExactRepulsion, MeshRepulsion
 from .layout import Layout, spatial_order
+from .optimizer import Stage
 from .problem import Problem
 from .settings import Settings
-from .workers import Workers
+from .workers import Task, Workers
 
 
 class Objective:
@@ -23,7 +24,7 @@ class Objective:
         problem: Problem,
         settings: Settings,
         floor: Floor,
-        exaggeration: float,
+        stage: Stage,
         positions: np.ndarray,
         workers: Workers,
     ) -> None:
@@ -36,25 +37,23 @@ class Objective:
 
         affinities = problem.affinities if exact else _reordered(problem.affinities, self.order, self.place_of)
         self._forces: list[Force] = [
-            Attraction(affinities, exaggeration),
-            ExactRepulsion(workers) if exact else MeshRepulsion(workers),
+            ExactRepulsion() if exact else MeshRepulsion(workers, rough_updates=stage.n_rough),  # longest task first
+            Attraction(affinities, stage.exaggeration),
         ]
         if settings.lam > 0:
-            self._forces.append(GlobalAttraction(settings.lam, floor))
-            target = problem.target
+            target, attraction = problem.target, GlobalAttraction(settings.lam, floor)
             if exact:
-                self._forces.append(ExactGlobalRepulsion(settings.lam, floor, target.weight_matrix(workers), workers))
+                self._forces += [attraction, ExactGlobalRepulsion(settings.lam, floor, target.weight_matrix(workers))]
             else:
                 sources = target.sources[self.order]
-                channels = sources, target.receivers(sources)
-                self._forces.append(MeshGlobalRepulsion(settings.lam, floor, channels, workers))
+                repulsion = MeshGlobalRepulsion(settings.lam, floor, (sources, target.receivers(sources)), workers)
+                self._forces += [attraction, repulsion]
 
-    def update(self, layout: Layout) -> None:
-        if self._age % REFRESH == 0:  # in step with the global mesh, so that both global forces see one floor
+    def plan(self, layout: Layout) -> list[Task]:
+        if self._age % REFRESH == 0:  # in step with the global mesh
             self._floor.update(layout, self.place_of)
         self._age += 1
-        for force in self._forces:
-            force.update(layout)
+        return [task for force in self._forces for task in force.plan(layout)]
 
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
         for force in self._forces:

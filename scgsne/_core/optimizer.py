@@ -11,9 +11,9 @@ from .forces import Force
 from .jit import inline, kernel
 from .layout import Layout, summarize
 from .settings import Settings
-from .workers import Workers, blocks
+from .workers import Workers, iteration_blocks
 
-_EXAGGERATED_ITERATIONS = 100
+_EXAGGERATED_ITERATIONS = _SETTLING_ITERATIONS = 100
 _MOMENTUM = np.float32(0.8)
 _GAIN_STEP, _GAIN_DECAY, _LEAST_GAIN = np.float32(0.2), np.float32(0.8), np.float32(0.01)
 MAX_STEP = np.float32(5)
@@ -25,6 +25,7 @@ class Stage:
     n_iter: int
     exaggeration: float
     learning_rate: float
+    n_rough: int  # the first iterations, in which forces may be approximate
 
 
 def schedule(settings: Settings, n_cells: int) -> list[Stage]:
@@ -35,7 +36,9 @@ def schedule(settings: Settings, n_cells: int) -> list[Stage]:
         late_rate = n_cells / (4 * (1 + settings.lam / 10))
     else:
         early_rate = late_rate = settings.learning_rate
-    stages = Stage(early, settings.early_exaggeration, early_rate), Stage(settings.n_iter - early, 1.0, late_rate)
+    late = settings.n_iter - early
+    rough = max(0, late - max(_SETTLING_ITERATIONS, settings.n_iter // 5))
+    stages = Stage(early, settings.early_exaggeration, early_rate, early), Stage(late, 1.0, late_rate, rough)
     return [stage for stage in stages if stage.n_iter]
 
 
@@ -44,19 +47,19 @@ def descend(force: Force, start: np.ndarray, stage: Stage, workers: Workers, tic
     layout = Layout.of(start.copy())
     moved = np.empty_like(start)  # a second buffer, since other blocks still read the first
     velocity, gains = np.zeros_like(start), np.ones_like(start)
-    row_blocks = blocks(len(start))
+    row_blocks = iteration_blocks(len(start))
 
     def advance(rows: slice) -> np.ndarray:
-        gradient = np.zeros_like(moved[rows])
+        gradient = np.zeros((rows.stop - rows.start, start.shape[1]), start.dtype)
         force.add_to(gradient, rows)
         _step(layout.positions[rows], gradient, stage.learning_rate, velocity[rows], gains[rows], moved[rows])
         return summarize(moved[rows])
 
     for _ in range(stage.n_iter):
-        force.update(layout)
+        workers.run(force.plan(layout))
         summaries = workers.map(advance, row_blocks)
         layout, moved = Layout.of(moved, summaries), layout.positions
-        if not np.isfinite(layout.centre).all():
+        if not math.isfinite(layout.mean_squared_distance):
             raise _diverged(stage)
         tick()
     if np.mean(np.linalg.norm(velocity, axis=1) > 0.99 * MAX_STEP) > _RUNAWAY_SHARE:
@@ -72,7 +75,9 @@ def _diverged(stage: Stage) -> InputError:
 
 
 @inline
-def accelerate(gradient: float, rate: float, velocity: float, gain: float) -> tuple[float, float]:
+def accelerate(
+    gradient: np.float32, rate: np.float32, velocity: np.float32, gain: np.float32
+) -> tuple[np.float32, np.float32]:
     """Return one coordinate's next velocity and gain. The gain grows while it keeps going downhill."""
     gain = gain + _GAIN_STEP if gradient * velocity < 0 else max(gain * _GAIN_DECAY, _LEAST_GAIN)
     return _MOMENTUM * velocity - rate * gain * gradient, gain

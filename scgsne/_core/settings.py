@@ -29,8 +29,10 @@ class Settings:
 
     @classmethod
     def checked(cls, options: dict[str, Any]) -> Self:
-        """Build from the entries of `options` that name a field."""
+        """Build from the entries of `options` that name a field. lam="auto" is left to the caller."""
         given = {field.name: options[field.name] for field in fields(cls) if field.name in options}
+        if is_word(given.get("lam"), "auto"):
+            del given["lam"]
         settings = cls(**{name: _CHECKS[name](value) for name, value in given.items()})
         if settings.n_components == 3 and settings.method == "fft":
             raise InputError("method='fft' makes 2-D maps only. Use method='auto' with n_components=3.")

@@ -4,6 +4,7 @@ Work is cut into blocks whose bounds do not depend on the number of threads, so 
 Numba's own pool is not used: its layers abort on concurrent calls (workqueue) or after a fork (GNU OpenMP).
 """
 
+import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +20,9 @@ from .._errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Task = Callable[[], object]
 
-BLOCK_ROWS = 4096  # about 0.3 ms of the optimiser's work, against 0.02 ms of Python around it
+BLOCK_ROWS = 4096
 _blas_lock = threading.Lock()
 
 
@@ -48,6 +50,11 @@ def blocks(total: int, size: int = BLOCK_ROWS) -> list[slice]:
     return [slice(total * k // count, total * (k + 1) // count) for k in range(count)]
 
 
+def iteration_blocks(n_cells: int) -> list[slice]:
+    """Blocks for work repeated at each iteration: few, since every call hands the GIL over, yet inside L2."""
+    return blocks(n_cells, min(max(BLOCK_ROWS, n_cells // 4 + 1), 2**15))
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread, since its rounding depends on how many it has. The limit is process-wide."""
@@ -68,8 +75,16 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         self._helpers.shutdown()
 
+    def run(self, tasks: Sequence[Task]) -> None:
+        self.map(operator.call, tasks)
+
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Run `task` on each item and return the results in order. An error or Ctrl-C drops what has not begun."""
+        """Run `task` on each item and return the results in order. An error or Ctrl-C drops what has not begun.
+
+        A task may call `map` again: it gets whichever helpers are idle, and never waits for a busy one.
+        """
+        if self.count == 1 or len(items) == 1:
+            return [task(item) for item in items]
         results: list[Any] = [None] * len(items)
         waiting = list(reversed(range(len(items))))
 

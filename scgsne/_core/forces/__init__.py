@@ -11,11 +11,12 @@ from typing import Protocol
 import numpy as np
 
 from ..layout import Layout
+from ..workers import Task
 
 
 class Force(Protocol):
-    def update(self, layout: Layout) -> None:
-        """Do the work that needs the whole map."""
+    def plan(self, layout: Layout) -> list[Task]:
+        """Return the work that must be done before `add_to`. The tasks of all forces run side by side."""
 
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
         """Add this force's part of ∂C/∂y for the cells `rows`, which are all that `gradient` holds."""

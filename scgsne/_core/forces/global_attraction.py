@@ -5,6 +5,7 @@ import numpy as np
 from ..floor import Floor
 from ..jit import kernel
 from ..layout import Layout
+from ..workers import Task
 
 
 class GlobalAttraction:
@@ -12,9 +13,10 @@ class GlobalAttraction:
         self._lam = lam
         self._floor = floor
 
-    def update(self, layout: Layout) -> None:
+    def plan(self, layout: Layout) -> list[Task]:
         self._layout = layout
         self._stiffness = 4 * self._lam * len(layout.positions) / layout.global_normalizer(self._floor.value)
+        return []
 
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
         _pull_to_centre(self._layout.positions[rows], self._layout.centre, self._stiffness, gradient)

@@ -1,5 +1,7 @@
 """Global repulsion: −4λ Σ_j p̂_ij (y_i − y_j) / (s² + |y_i − y_j|²)."""
 
+from functools import partial
+
 import numpy as np
 
 from ..convolution import Convolution
@@ -7,34 +9,37 @@ from ..floor import Floor
 from ..jit import inline, kernel
 from ..layout import Layout
 from ..mesh import MARGIN_NODES, Mesh, locate, spline, spline_slope
-from ..target import Target
-from ..workers import Workers, blocks
+from ..workers import Task, Workers, iteration_blocks
 from .all_pairs import by_axis, pair_blocks
 
-NODES = 48
-REFRESH = 4  # iterations; the field is smooth and slow
+NODES = 32  # 1.3% force error on PBMC data, and the same scores as 48
+REFRESH = 10  # iterations; recall is within 1% of refreshing at each
 
 
 class ExactGlobalRepulsion:
-    def __init__(self, lam: float, floor: Floor, weights: np.ndarray, workers: Workers) -> None:
+    def __init__(self, lam: float, floor: Floor, weights: np.ndarray) -> None:
         """`weights` is `Target.weight_matrix`."""
-        self._lam, self._floor, self._weights, self._workers = lam, floor, weights, workers
+        self._lam, self._floor, self._weights = lam, floor, weights
 
-    def update(self, layout: Layout) -> None:
+    def plan(self, layout: Layout) -> list[Task]:
         axes = by_axis(layout.positions)
         self._sums = np.empty((axes.shape[1], 3), axes.dtype)
         self._strength = 4 * self._lam / layout.n_pairs
-        self._workers.map(
-            lambda rows: _sum_pairs(axes, rows.start, self._weights[rows], self._floor.value, self._sums[rows]),
-            pair_blocks(axes.shape[1]),
-        )
+        return [
+            partial(_sum_pairs, axes, rows.start, self._weights[rows], self._floor.value, self._sums[rows])
+            for rows in pair_blocks(axes.shape[1])
+        ]
 
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
         gradient -= self._strength * self._sums[rows, : gradient.shape[1]]
 
 
 class MeshGlobalRepulsion:
-    """p̂_ij ∝ U_i · V_j, so the sum is U_i · ∇Φ(y_i), with a channel of Φ(y) = Σ_j V_j ½ log(s² + |y − y_j|²) for each of V."""
+    """p̂_ij ∝ U_i · V_j, so the sum is U_i · ∇Φ(y_i), where Φ(y) = Σ_j V_j ½ log(s² + |y − y_j|²).
+
+    Between refreshes each cell's force is only rescaled for the growth of the map. Left as it was, it
+    would lag behind the global attraction that it nearly cancels, and the whole map would pulse.
+    """
 
     def __init__(
         self, lam: float, floor: Floor, channels: tuple[np.ndarray, np.ndarray], workers: Workers, nodes: int = NODES
@@ -44,46 +49,47 @@ class MeshGlobalRepulsion:
         self._sources, self._receivers = channels
         self._age = 0
 
-    def update(self, layout: Layout) -> None:
+    def plan(self, layout: Layout) -> list[Task]:
+        spread = max(layout.mean_squared_distance, 1e-30)
+        typical_push = spread**0.5 / (self._floor.value + spread)
         if self._age % REFRESH == 0:
-            mesh, potential = channel_potential(layout, self._sources, self._floor.value, self._nodes, self._workers)
-            potential *= np.float32(-4 * self._lam / layout.n_pairs)
-            self._force = np.empty_like(layout.positions)
-            self._workers.map(
-                lambda rows: _push(
-                    layout.positions[rows], self._receivers[rows], potential, mesh.frame, self._force[rows]
-                ),
-                blocks(len(self._force)),
-            )
+            self._refresh(layout)  # large enough to take every thread
+            self._push_at_refresh = typical_push
         self._age += 1
+        self._strength = np.float32(4 * self._lam / layout.n_pairs * typical_push / self._push_at_refresh)
+        return []
 
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
-        gradient += self._force[rows]
+        gradient -= self._strength * self._sums[rows]
+
+    def _refresh(self, layout: Layout) -> None:
+        cells = layout.positions
+        mesh, potential = channel_potential(layout, self._sources, self._floor.value, self._nodes, self._workers)
+        self._sums = np.empty_like(cells)
+        self._workers.map(
+            lambda rows: _gather_sums(cells[rows], self._receivers[rows], potential, mesh.frame, self._sums[rows]),
+            iteration_blocks(len(cells)),
+        )
 
 
 def channel_potential(
     layout: Layout, sources: np.ndarray, floor: float, nodes: int, workers: Workers
 ) -> tuple[Mesh, np.ndarray]:
     """Return a mesh of at most `nodes` a side over the layout's bounds, and Φ on it."""
-    extent = max(float((layout.upper - layout.lower).max()), 1e-2)
+    extent = layout.extent
     mesh = Mesh.over(layout.lower, layout.upper, extent / (nodes - MARGIN_NODES))
     charges = np.zeros((*mesh.shape, sources.shape[1]), np.float32)
     bands = mesh.bands(layout.positions, workers)
     workers.map(lambda band: _spread(layout.positions, sources, mesh.frame, band, charges), bands)
-    # Under a coarse mesh the logarithm's dip at zero is one node wide and would ring. Flooring it at the
-    # scale of the mesh keeps the far field, and the reference length leaves float32 its digits for the slope.
-    softened = max(floor, SOFT * mesh.spacing**2)
-    convolution = Convolution(mesh, lambda squared: 0.5 * np.log((softened + squared) / (softened + extent**2)))
+    # Only the slope counts, so a constant is taken off to leave float32 its digits.
+    convolution = Convolution(mesh, lambda squared: 0.5 * np.log((floor + squared) / (floor + extent**2)))
     return mesh, convolution(charges, workers)
-
-
-SOFT = 0.05
 
 
 @inline
 def gather_channels(
-    potential: np.ndarray, frame: np.ndarray, receiver: np.ndarray, y0: float, y1: float
-) -> tuple[float, float]:
+    potential: np.ndarray, frame: np.ndarray, receiver: np.ndarray, y0: np.float32, y1: np.float32
+) -> tuple[np.float32, np.float32]:
     """Return U · ∇Φ at one point."""
     row, t0 = locate(y0, frame[0], frame[2], potential.shape[0])
     column, t1 = locate(y1, frame[1], frame[2], potential.shape[1])
@@ -138,8 +144,8 @@ def _spread(
 
 
 @kernel
-def _push(
-    cells: np.ndarray, receivers: np.ndarray, potential: np.ndarray, frame: np.ndarray, force: np.ndarray
+def _gather_sums(
+    cells: np.ndarray, receivers: np.ndarray, potential: np.ndarray, frame: np.ndarray, sums: np.ndarray
 ) -> None:
     for i in range(len(cells)):
-        force[i, 0], force[i, 1] = gather_channels(potential, frame, receivers[i], cells[i, 0], cells[i, 1])
+        sums[i, 0], sums[i, 1] = gather_channels(potential, frame, receivers[i], cells[i, 0], cells[i, 1])

@@ -1,6 +1,8 @@
 """Repulsion between all cells: −4 Σ_j w_ij² (y_i − y_j) / Z, with Z = Σ w."""
 
 import math
+from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -8,23 +10,24 @@ from ..convolution import Convolution
 from ..jit import kernel
 from ..layout import Layout
 from ..mesh import Mesh, gather, locate, spline
-from ..workers import Workers
+from ..workers import Task, Workers
 from .all_pairs import by_axis, pair_blocks
 
-SPACING = 0.7  # the coarsest that scores as exact forces do
-_LEAST_NODES = 48  # across a small map, whose forces vary within one unit
+# Only the last iterations decide who ends up beside whom. On five single-cell sets, these two spacings
+# score as 0.5 throughout does, with a fifth of the nodes.
+ROUGH_SPACING, FINE_SPACING = 1.6, 0.65
+_LEAST_NODES = 32  # across a small map, whose forces vary within one unit
 
 
 class ExactRepulsion:
-    def __init__(self, workers: Workers) -> None:
-        self._workers = workers
-
-    def update(self, layout: Layout) -> None:
+    def plan(self, layout: Layout) -> list[Task]:
         axes = by_axis(layout.positions)
-        self._sums = np.empty((axes.shape[1], 3), axes.dtype)
-        self.normalizer = sum(
-            self._workers.map(lambda rows: _sum_pairs(axes, rows.start, self._sums[rows]), pair_blocks(axes.shape[1]))
-        )
+        self._sums = np.empty((axes.shape[1], 4), axes.dtype)
+        return [partial(_sum_pairs, axes, rows.start, self._sums[rows]) for rows in pair_blocks(axes.shape[1])]
+
+    @property
+    def normalizer(self) -> float:
+        return float(self._sums[:, 3].sum(dtype=np.float64))
 
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
         gradient -= 4 / self.normalizer * self._sums[rows, : gradient.shape[1]]
@@ -33,15 +36,18 @@ class ExactRepulsion:
 class MeshRepulsion:
     """With φ(y) = Σ_j w(y − y_j), the sum is −½ ∇φ(y_i), and Z is Σ_i φ(y_i) less each cell's own part."""
 
-    def __init__(self, workers: Workers, spacing: float = SPACING) -> None:
+    def __init__(self, workers: Workers, spacing: float = FINE_SPACING, rough_updates: int = 0) -> None:
         self._workers = workers
-        self._spacing = spacing
+        self._spacings = chain(repeat(ROUGH_SPACING, rough_updates), repeat(spacing))
         self._convolution: Convolution | None = None
 
-    def update(self, layout: Layout) -> None:
+    def plan(self, layout: Layout) -> list[Task]:
+        return [partial(self.solve, layout)]
+
+    def solve(self, layout: Layout) -> None:
         positions = layout.positions
         self._positions = positions
-        self.mesh = mesh = Mesh.over(layout.lower, layout.upper, self._fit_spacing(layout))
+        self.mesh = mesh = Mesh.over(layout.lower, layout.upper, _fit_spacing(next(self._spacings), layout))
         if self._convolution is None or not self._convolution.suits(mesh):
             self._convolution = Convolution(mesh, lambda squared: 1 / (1 + squared))
         charges = np.empty(mesh.shape, np.float32)
@@ -56,20 +62,20 @@ class MeshRepulsion:
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
         _push(self._positions[rows], self.potential, self.mesh.frame, 2 / self.normalizer, gradient)
 
-    def _fit_spacing(self, layout: Layout) -> float:
-        """Refine under a small map and coarsen under a far-flung one, in steps so that the spectrum is reused."""
-        nodes = max(float((layout.upper - layout.lower).max()), 1e-2) / self._spacing
-        most_nodes = max(1024.0, 3 * len(layout.positions) ** 0.5)
-        if nodes < _LEAST_NODES:
-            return self._spacing / 2 ** math.ceil(math.log2(_LEAST_NODES / nodes))
-        return self._spacing * 1.25 ** max(0, math.ceil(math.log(nodes / most_nodes, 1.25)))
+
+def _fit_spacing(spacing: float, layout: Layout) -> float:
+    """Refine under a small map and coarsen under a far-flung one, in steps so that the spectrum is reused."""
+    nodes = layout.extent / spacing
+    most_nodes = max(1024.0, 3 * len(layout.positions) ** 0.5)
+    if nodes < _LEAST_NODES:
+        return spacing / 2 ** math.ceil(math.log2(_LEAST_NODES / nodes))
+    return spacing * 1.25 ** max(0, math.ceil(math.log(nodes / most_nodes, 1.25)))
 
 
 @kernel
-def _sum_pairs(axes: np.ndarray, first: int, sums: np.ndarray) -> float:
-    """Fill in Σ_j w² (y_i − y_j) for the cells from `first` on, and return their part of Z."""
+def _sum_pairs(axes: np.ndarray, first: int, sums: np.ndarray) -> None:
+    """Fill in Σ_j w² (y_i − y_j) and, in a fourth column, Σ_j w, for the cells from `first` on."""
     zero, one = axes.dtype.type(0), axes.dtype.type(1)
-    normalizer = 0.0
     for row in range(len(sums)):
         i = first + row
         y0, y1, y2 = axes[0, i], axes[1, i], axes[2, i]
@@ -81,9 +87,7 @@ def _sum_pairs(axes: np.ndarray, first: int, sums: np.ndarray) -> float:
             g0 += w * w * d0
             g1 += w * w * d1
             g2 += w * w * d2
-        sums[row, 0], sums[row, 1], sums[row, 2] = g0, g1, g2
-        normalizer += total
-    return normalizer
+        sums[row, 0], sums[row, 1], sums[row, 2], sums[row, 3] = g0, g1, g2, total
 
 
 @kernel
@@ -107,10 +111,10 @@ def _spread(positions: np.ndarray, frame: np.ndarray, band: tuple[int, int], cha
 def _inner_product(charges: np.ndarray, potential: np.ndarray) -> float:
     total = 0.0
     for row in range(charges.shape[0]):
-        partial = np.float32(0)
+        in_row = np.float32(0)
         for column in range(charges.shape[1]):
-            partial += charges[row, column] * potential[row, column]
-        total += partial
+            in_row += charges[row, column] * potential[row, column]
+        total += float(in_row)
     return total
 
 

@@ -1,0 +1,115 @@
+"""The maps to be judged, the data to judge them by, and the cells to use."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .. import _log
+from .._core.workers import Workers
+from .._errors import InputError, missing_key, warn
+from .graph import StoredGraph, graph_keys
+from .keys import as_key, obsm_key, params_of, record_of
+from .representation import Representation, recorded_representation, representation_key
+from .source import Request, Source, find_source
+
+BASELINES = ("shuffled", "random")
+_FROM_THE_GRAPH = ("umap", "draw_graph")
+
+
+def find_bases(adata: AnnData, bases: str | Iterable[str] | None) -> dict[str, str]:
+    """Return the key in `obsm` of each name."""
+    if bases is None:
+        found = map_keys(adata)
+    else:
+        names = bases if isinstance(bases, Iterable) and not isinstance(bases, str) else [bases]
+        found = {as_key("bases", name): obsm_key(adata, name) for name in names}
+    if not found:
+        raise InputError("There is no map to compare. Run `scgsne.tl.gsne`, or name entries of `obsm` in `bases`.")
+    for name in set(found) & set(BASELINES):
+        raise InputError(f"A basis cannot be called {name!r}, which names a baseline. Rename it in `obsm`.")
+    return found
+
+
+def map_keys(adata: AnnData) -> dict[str, str]:
+    """Return the key of every 2-D or 3-D map, by its short name where that is free."""
+    keys = [key for key in adata.obsm if _is_map(adata.obsm[key]) and key.removeprefix("X_") != "spatial"]
+    return {key if key.removeprefix("X_") in adata.obsm else key.removeprefix("X_"): key for key in keys}
+
+
+def read_basis(adata: AnnData, key: str, rows: np.ndarray | None) -> np.ndarray:
+    matrix: Any = adata.obsm[key]
+    is_wide_pca = key.removeprefix("X_") == "pca" and matrix.shape[1] > 3
+    if is_wide_pca:
+        _log.info(f"    judging {key!r} by its first two components, as it is drawn")
+    return Representation(key, matrix, 2 if is_wide_pca else matrix.shape[-1]).values(rows)
+
+
+def masked_rows(adata: AnnData, mask_obs: Any) -> np.ndarray | None:
+    if mask_obs is None:
+        return None
+    if isinstance(mask_obs, str):
+        if mask_obs not in adata.obs:
+            raise missing_key(mask_obs, "`adata.obs`", adata.obs.columns)
+        mask_obs = adata.obs[mask_obs]
+    mask = np.asarray(mask_obs)
+    if mask.dtype != bool or mask.shape != (adata.n_obs,):
+        raise InputError(
+            f"`mask_obs` must be True or False for each of the {adata.n_obs} cells, or name such a column."
+        )
+    return np.flatnonzero(mask)
+
+
+def find_original(adata: AnnData, keys: Iterable[str], request: Request, workers: Workers) -> Source:
+    """Return the data: as requested, else what a g-SNE map was made from, else what the graph was built on."""
+    records = [record_of(adata, key) for key in (*keys, "X_gsne")]
+    params = next((params_of(record) for record in records if _is_ours(record)), None)
+    if params is None or request != Request():
+        return find_source(adata, request, workers)
+    recorded = recorded_representation(adata, params)
+    graph_key = params.get("neighbors_key")
+    n_pcs = None if recorded.key == "X" else recorded.n_columns
+    source = find_source(adata, Request(recorded.key, n_pcs, graph_key if graph_key in adata.uns else None), workers)
+    return source if source.representation.params == recorded.params else Source(recorded, None)
+
+
+def warn_of_other_origins(adata: AnnData, bases: Mapping[str, str], original: Representation) -> None:
+    for name, key in bases.items():
+        origin, n_columns = _origin(adata, key)
+        if origin is not None and (origin != original.key or n_columns not in (None, original.n_columns)):
+            made_from = repr(origin) + (f" ({n_columns} columns)" if n_columns else "")
+            warn(
+                f"{name!r} was made from {made_from} but is compared with {original}, which is unfair to it. "
+                "Make the maps from one representation, or choose the data with `use_rep` and `n_pcs`."
+            )
+
+
+def _origin(adata: AnnData, key: str) -> tuple[str | None, int | None]:
+    """Return what a map is known to come from, and how many columns of it."""
+    record = record_of(adata, key)
+    params = params_of(record)
+    if _is_ours(record):
+        return str(params["use_rep"]), int(params["n_pcs"])
+    if "perplexity" in params:  # sc.tl.tsne
+        use_rep, n_pcs = params.get("use_rep"), params.get("n_pcs")
+    elif key.removeprefix("X_").startswith(_FROM_THE_GRAPH) and graph_keys(adata) == ["neighbors"]:
+        if (graph := StoredGraph.find(adata, None)) is None or graph.integration == "WNN":
+            return None, None
+        use_rep, n_pcs = graph.use_rep, graph.n_pcs
+    else:
+        return None, None
+    origin = use_rep if isinstance(use_rep, str) else representation_key(adata, None, n_pcs)
+    return origin, None if origin == "X" else n_pcs
+
+
+def _is_ours(record: Mapping[str, Any]) -> bool:
+    return "scgsne_version" in record and "use_rep" in params_of(record)
+
+
+def _is_map(matrix: Any) -> bool:
+    if getattr(matrix, "shape", ())[1:] not in ((2,), (3,)):
+        return False
+    kinds = {dtype.kind for dtype in matrix.dtypes} if isinstance(matrix, pd.DataFrame) else {matrix.dtype.kind}
+    return kinds <= set("fiu")

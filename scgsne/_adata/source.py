@@ -1,0 +1,140 @@
+"""The representation that a tool works on, and whether the stored graph may stand for its neighbours."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from anndata import AnnData
+
+from .. import _log
+from .._checks import as_integer
+from .._core.distances import ANGULAR_METRICS
+from .._core.neighbors import (
+    MAX_DEFAULT_PERPLEXITY,
+    NEIGHBORS_PER_PERPLEXITY,
+    Neighbors,
+    default_perplexity,
+    find_neighbors,
+)
+from .._core.settings import Settings
+from .._core.workers import Workers
+from .._errors import InputError, warn
+from .graph import Edges, StoredGraph
+from .graph_checks import lost_share, matching_columns
+from .representation import Representation, choose_representation, representation_key
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user said about where the cells are."""
+
+    use_rep: str | None = None
+    n_pcs: int | None = None
+    neighbors_key: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """`edges` are the stored graph's if it can serve; otherwise `obstacle` says why it cannot."""
+
+    representation: Representation
+    graph: StoredGraph | None
+    edges: Edges | None = None
+    obstacle: str = "There is no stored graph"
+    is_stale: bool = False
+
+    def without_graph(self, obstacle: str, *, is_stale: bool = False) -> "Source":
+        return Source(self.representation, self.graph, None, obstacle, is_stale)
+
+    def announce(self) -> None:
+        """Say where the neighbours come from: in the log, or as a warning if the user would expect otherwise."""
+        graph, representation = self.graph, self.representation
+        searching = f"{self.obstacle}: searching for {representation.metric} neighbours in {representation}."
+        if graph is not None and self.edges is not None:
+            _log.info(f"    using the {graph} and {representation}")
+            if graph.integration and self.is_stale:
+                warn(f"The {graph} no longer matches {representation}. It is used all the same; build it again.")
+        elif graph is not None and graph.integration:
+            warn(f"{searching} That drops what {graph.integration} did. To keep it, run it again on these cells.")
+        elif self.is_stale:
+            warn(f"{searching} Run `sc.pp.neighbors` again, since other tools still read the old graph.")
+        else:
+            _log.info(f"    {searching}")
+
+
+def find_source(adata: AnnData, request: Request, workers: Workers, most_neighbors: float = 0) -> Source:
+    n_pcs = None if request.n_pcs is None else as_integer("n_pcs", request.n_pcs, 0)
+    graph = StoredGraph.find(adata, request.neighbors_key)
+    if graph is None:
+        return Source(choose_representation(adata, request.use_rep, n_pcs), None)
+
+    most = max(most_neighbors, NEIGHBORS_PER_PERPLEXITY * MAX_DEFAULT_PERPLEXITY)
+    if graph.integration == "WNN":  # no one representation built it, so any may serve the global term
+        source = Source(choose_representation(adata, request.use_rep, n_pcs), graph)
+        return _with_edges(source, graph, graph.edges(int(most), workers))
+
+    built_on = _graph_representation(adata, graph)
+    if request.use_rep is not None and (
+        built_on is None or representation_key(adata, request.use_rep, n_pcs) != built_on.key
+    ):
+        wanted = choose_representation(adata, request.use_rep, n_pcs)
+        return Source(wanted, graph, obstacle=f"The {graph} was not built on {wanted.name}")
+    if built_on is None:
+        wanted = choose_representation(adata, None, n_pcs)
+        source = Source(wanted, graph)
+        if graph.use_rep is not None or wanted.new_pca is None:
+            return source.without_graph(f"The {graph} was built on columns that are gone", is_stale=True)
+        built_on = replace(wanted, n_columns=min(graph.n_pcs or wanted.n_columns, wanted.n_columns))
+
+    built_on = built_on.measured_by(graph.metric if graph.metric in ANGULAR_METRICS else "euclidean")
+    source = _with_edges(Source(built_on, graph), graph, graph.edges(int(most), workers))
+    if n_pcs is not None and built_on.new_pca is None:
+        wanted = choose_representation(adata, built_on.key if n_pcs else request.use_rep, n_pcs)
+        if (wanted.key, wanted.n_columns) != (built_on.key, source.representation.n_columns):
+            return Source(
+                wanted.measured_by(built_on.metric), graph, obstacle=f"The {graph} was built on other columns"
+            )
+    return source
+
+
+def find_source_neighbors(
+    source: Source, points: np.ndarray, settings: Settings, workers: Workers
+) -> tuple[Neighbors, Source]:
+    """Return the neighbours that P is calibrated on, and the source with `edges` only if they were used."""
+    perplexity = settings.perplexity
+    if source.edges is not None and perplexity is not None:
+        width = source.edges.indices.shape[1]
+        if settings.method == "exact":
+            source = source.without_graph("method='exact' calibrates a perplexity on all pairs")
+        elif perplexity > width / 2:
+            source = source.without_graph(f"The {source.graph} serves a perplexity of at most {width / 2:g}")
+    source.announce()
+    if source.graph is None or source.edges is None:
+        return find_neighbors(points, settings, workers), source
+    if source.graph.integration and settings.lam > 0:
+        warn(
+            f"Only the local term follows the {source.graph}. The global term measures {source.representation.name}, "
+            + ("which brings batch differences back. " if source.graph.integration == "bbknn" else "one modality. ")
+            + "Use an integrated representation, or lower `lam`."
+        )
+    perplexity = perplexity or default_perplexity(source.edges.indices.shape[1])
+    return Neighbors(source.edges.indices, source.graph.squared(source.edges.lengths), perplexity), source
+
+
+def _graph_representation(adata: AnnData, graph: StoredGraph) -> Representation | None:
+    """Return what the graph says it was built on, if that is still there."""
+    try:
+        key = representation_key(adata, graph.use_rep, graph.n_pcs)
+        return None if key is None else choose_representation(adata, key, graph.n_pcs)
+    except InputError:
+        return None
+
+
+def _with_edges(source: Source, graph: StoredGraph, edges: Edges) -> Source:
+    matching = matching_columns(graph, edges, source.representation)
+    source = Source(matching or source.representation, graph, edges, is_stale=matching is None)
+    if source.is_stale and not graph.integration:
+        obstacle = f"The {graph} is stale, as its edge lengths are not the distances between these cells"
+        return source.without_graph(obstacle, is_stale=True)
+    if (lost := lost_share(graph, edges)) is not None:
+        return source.without_graph(f"The {graph} has lost {lost:.0%} of its edges, leaving cells with few or none")
+    return source

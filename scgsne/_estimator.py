@@ -1,0 +1,118 @@
+"""g-SNE as a scikit-learn estimator."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._checks import RandomState, as_choice, as_flag, as_points, as_table, is_word, require_variation
+from ._core.neighbors import find_neighbors
+from ._core.problem import Problem
+from ._core.projection import Projector
+from ._core.settings import Settings
+from ._core.start import Start, given_start
+from ._core.workers import Workers
+from ._errors import InputError
+from ._sweep import fit_at_lam
+
+
+class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Global t-SNE on an array, with Euclidean distances.
+
+    The options are those of :func:`scgsne.tl.gsne`, but for these two.
+
+    Parameters
+    ----------
+    init
+        `"pca"`, `"random"`, or an array that is used as given.
+    verbose
+        Show a progress bar on long runs.
+
+    Attributes
+    ----------
+    embedding_ : numpy.ndarray
+        The map, a row a cell.
+    cost_ : float
+        `KL(P ‖ Q) + λ · KL(P̂ ‖ Q̂)` at the end.
+    lam_ : float
+        The λ that was used, which `lam="auto"` chooses.
+    """
+
+    def __init__(
+        self,
+        lam: float | Literal["auto"] = 5,
+        *,
+        n_components: int = 2,
+        perplexity: float | None = None,
+        floor: float | Literal["fit"] = 1.0,
+        rescale: bool = True,
+        clip_quantile: float | None = 0.95,
+        init: str | np.ndarray = "pca",
+        n_iter: int = 500,
+        early_exaggeration: float = 4,
+        learning_rate: float | Literal["auto"] = "auto",
+        method: Literal["auto", "fft", "exact"] = "auto",
+        random_state: RandomState = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.lam = lam
+        self.n_components = n_components
+        self.perplexity = perplexity
+        self.floor = floor
+        self.rescale = rescale
+        self.clip_quantile = clip_quantile
+        self.init = init
+        self.n_iter = n_iter
+        self.early_exaggeration = early_exaggeration
+        self.learning_rate = learning_rate
+        self.method = method
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Embed the rows of `X`. `y` is ignored."""
+        settings = Settings.checked(self.get_params(deep=False))
+        choose_lam, progress = is_word(self.lam, "auto"), as_flag("verbose", self.verbose)
+        table = as_table(X, "X")
+        settings.require_size(table.shape[0], "X")
+        if isinstance(self.init, str):
+            start = Start(as_choice("init", self.init, ("pca", "random")))
+        else:
+            start = given_start(self.init, "`init`", (table.shape[0], settings.n_components))
+
+        with Workers(self.n_jobs) as workers:
+            points = as_points(table, "X")
+            require_variation(points, "X")
+            problem = Problem.build(points, find_neighbors(points, settings, workers), start, settings, workers)
+            fit, _ = fit_at_lam(points, problem, settings, workers, choose_lam=choose_lam, progress=progress)
+
+        validate_data(self, table, skip_check_array=True)  # records the number and names of the features
+        self.embedding_, self.cost_, self.lam_ = fit.embedding, fit.cost, fit.model.lam
+        self._reference = points.copy(), fit.embedding.copy(), fit.model  # the user may edit theirs
+        self._n_features_out = settings.n_components
+        return self
+
+    def fit_transform(self, X: Any, y: object = None) -> np.ndarray:
+        """Embed the rows of `X` and return the map. `y` is ignored."""
+        return self.fit(X).embedding_
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Place each row of `X` on the fitted map, which stays fixed. See :func:`scgsne.tl.project`."""
+        check_is_fitted(self)
+        table = as_table(X, "X")
+        if table.shape[1] != self.n_features_in_:
+            raise InputError(f"X has {table.shape[1]} features, but GSNE is expecting {self.n_features_in_} features.")
+        validate_data(self, table, reset=False, skip_check_array=True)
+        points = as_points(table, "X")
+        with Workers(self.n_jobs) as workers:
+            return Projector(*self._reference, workers).place(points, workers).positions
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

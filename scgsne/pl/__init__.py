@@ -1,0 +1,12 @@
+"""Plots of what the tools stored.
+
+As in scanpy, each takes `ax` to draw into and `show`, and returns its axes unless it has shown them.
+"""
+
+from ._betti_curves import betti_curves
+from ._gsne import gsne
+from ._lam_sweep import lam_sweep
+from ._persistence_diagram import persistence_diagram
+from ._shepard import shepard
+
+__all__ = ["betti_curves", "gsne", "lam_sweep", "persistence_diagram", "shepard"]

@@ -1,0 +1,57 @@
+from typing import TYPE_CHECKING, Any
+
+from anndata import AnnData
+from scipy.spatial.distance import pdist
+
+from .._adata.bases import find_original, read_basis
+from .._adata.source import Request
+from .._checks import RandomState, as_integer, as_seed, require_cells
+from .._core.workers import Workers
+from .._scores import rank_correlation, sample_cells
+from ._canvas import finish, literal_text, map_key, panels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def shepard(
+    adata: AnnData,
+    basis: str = "gsne",
+    *,
+    use_rep: str | None = None,
+    n_pcs: int | None = None,
+    sample_size: int = 1000,
+    random_state: RandomState = 0,
+    ax: "Axes | None" = None,
+    show: bool | None = None,
+) -> Any:
+    """Draw distances in a map against distances in the data, for all pairs in a sample of cells.
+
+    Parameters
+    ----------
+    adata
+        The cells.
+    basis
+        The map's key in `obsm`, with or without `"X_"`.
+    use_rep, n_pcs
+        The original data, as in :func:`scgsne.tl.compare_topology`.
+    sample_size, random_state
+        The number of cells, at most 5,000, and the seed that draws them.
+    ax, show
+        As in scanpy.
+    """
+    from matplotlib.colors import PowerNorm
+
+    key = map_key(adata, basis)
+    require_cells(adata.n_obs, "the AnnData")
+    cells = sample_cells(adata.n_obs, as_integer("sample_size", sample_size, 3, 5000), as_seed(random_state))
+    cells.sort()
+    with Workers() as workers:
+        original = find_original(adata, [key], Request(use_rep, n_pcs), workers).representation
+    in_data, in_map = pdist(original.read(cells)), pdist(read_basis(adata, key, cells))
+    with literal_text():
+        (panel,) = panels(ax, 1)
+        panel.hexbin(in_data, in_map, gridsize=60, mincnt=1, norm=PowerNorm(0.4), cmap="Blues", linewidths=0.1)
+        panel.set(xlabel=f"distance in {original.key}", ylabel=f"distance in {basis}")
+        panel.set_title(f"{basis}: Spearman {rank_correlation(in_data, in_map):.2f}")
+    return finish(panel, show)

@@ -1,0 +1,18 @@
+"""Betti curves, persistence diagrams and the representation topology divergence, on arrays.
+
+All of it works on the ranks of pairwise distances, so data and maps of any scale can be compared.
+GUDHI computes the homology, and is imported on first use.
+"""
+
+from ._betti import BettiCurves, betti_curves
+from ._diagrams import bottleneck_distance, persistence_diagrams, wasserstein_distance
+from ._rtd import rtd
+
+__all__ = [
+    "BettiCurves",
+    "betti_curves",
+    "bottleneck_distance",
+    "persistence_diagrams",
+    "rtd",
+    "wasserstein_distance",
+]
