@@ -1,7 +1,7 @@
 """From charges on a mesh to their potential, by a zero-padded FFT."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import fft
@@ -10,6 +10,11 @@ from .mesh import Mesh
 from .workers import Workers, blocks
 
 _BLOCK_VALUES = 2**16  # a block stays in L2 through its forward and inverse transforms
+
+# A spline's four weights correlated with themselves at lags 0 to 3, by where the cell lies.
+_ON_NODE = (18 / 36, 8 / 36, 1 / 36, 0.0)
+_BETWEEN_NODES = (1060 / 2304, 575 / 2304, 46 / 2304, 1 / 2304)
+_ANYWHERE = (2416 / 5040, 1191 / 5040, 120 / 5040, 1 / 5040)
 
 
 class Convolution:
@@ -22,7 +27,17 @@ class Convolution:
         # The profile is even along both axes, so its spectrum is the cosine transform of one quadrant.
         spectrum = fft.dctn(quadrant, type=1) / np.outer(*map(_blur, mesh.shape))
         self._spectrum = np.concatenate([spectrum, spectrum[-2:0:-1]]).astype(np.float32)
-        self.self_potential = float(np.einsum("i,ij,j->", _overlap(mesh.shape[0]), spectrum, _overlap(mesh.shape[1])))
+        self._even_spectrum = spectrum
+
+    @cached_property
+    def self_potential(self) -> tuple[float, float]:
+        """What a cell feels from its own charge: on average, and how much more on a node than between two."""
+        rows, columns = self.shape
+        by_row = np.einsum("ij,j->i", self._even_spectrum, _overlap(columns, _ANYWHERE))
+        mean, on_node, between = (
+            float((by_row * _overlap(rows, place)).sum()) for place in (_ANYWHERE, _ON_NODE, _BETWEEN_NODES)
+        )
+        return mean, on_node - between
 
     def suits(self, mesh: Mesh) -> bool:
         return (mesh.shape, mesh.spacing) == (self.shape, self.spacing)
@@ -59,10 +74,9 @@ def _blur(nodes: int) -> np.ndarray:
 
 
 @cache
-def _overlap(nodes: int) -> np.ndarray:
-    """Weights that sum a spectrum into the potential that a cell feels from itself, averaged over its place."""
-    angle = np.linspace(0, np.pi, nodes + 1)
-    # The spline convolved with itself is the B-spline of degree 7, with these values at the nodes.
-    weights = (2416 + 2382 * np.cos(angle) + 240 * np.cos(2 * angle) + 2 * np.cos(3 * angle)) / 5040 / nodes
+def _overlap(nodes: int, autocorrelation: tuple[float, ...]) -> np.ndarray:
+    """Weights that sum a spectrum, along one axis, into the potential that a spline feels from itself."""
+    waves = np.cos(np.outer(np.linspace(0, np.pi, nodes + 1), range(4)))
+    weights = (waves * autocorrelation * (1, 2, 2, 2)).sum(axis=1) / nodes
     weights[[0, -1]] /= 2
     return weights

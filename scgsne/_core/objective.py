@@ -7,13 +7,16 @@ from .floor import Floor
 from .forces import Force
 from .forces.attraction import Attraction
 from .forces.global_attraction import GlobalAttraction
-from .forces.global_repulsion import REFRESH, ExactGlobalRepulsion, MeshGlobalRepulsion
+from .forces.global_repulsion import ExactGlobalRepulsion, MeshGlobalRepulsion
 from .forces.repulsion import ExactRepulsion, MeshRepulsion
 from .layout import Layout, spatial_order
 from .optimizer import Stage
 from .problem import Problem
 from .settings import Settings
 from .workers import Task, Workers
+
+_FLOOR_INTERVAL = 5  # iterations
+_EDGES_PER_NODE = 12  # a mesh node costs about this many edges, so the two forces can run side by side
 
 
 class Objective:
@@ -36,8 +39,11 @@ class Objective:
         self._age = 0
 
         affinities = problem.affinities if exact else _reordered(problem.affinities, self.order, self.place_of)
+        rough_nodes = (affinities.nnz / _EDGES_PER_NODE) ** 0.5
         self._forces: list[Force] = [
-            ExactRepulsion() if exact else MeshRepulsion(workers, rough_updates=stage.n_rough),  # longest task first
+            ExactRepulsion()
+            if exact
+            else MeshRepulsion(workers, n_rough=stage.n_rough, rough_nodes=rough_nodes),  # longest task first
             Attraction(affinities, stage.exaggeration),
         ]
         if settings.lam > 0:
@@ -46,11 +52,14 @@ class Objective:
                 self._forces += [attraction, ExactGlobalRepulsion(settings.lam, floor, target.weight_matrix(workers))]
             else:
                 sources = target.sources[self.order]
-                repulsion = MeshGlobalRepulsion(settings.lam, floor, (sources, target.receivers(sources)), workers)
+                channels = sources, target.receivers(sources)
+                repulsion = MeshGlobalRepulsion(
+                    settings.lam, floor, channels, workers, learning_rate=stage.learning_rate
+                )
                 self._forces += [attraction, repulsion]
 
     def plan(self, layout: Layout) -> list[Task]:
-        if self._age % REFRESH == 0:  # in step with the global mesh
+        if self._age % _FLOOR_INTERVAL == 0:
             self._floor.update(layout, self.place_of)
         self._age += 1
         return [task for force in self._forces for task in force.plan(layout)]

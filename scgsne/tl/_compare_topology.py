@@ -29,7 +29,7 @@ def compare_topology(
     neighbors_key: str | None = None,
     mask_obs: str | np.ndarray | None = None,
     metric: Literal["euclidean", "diffusion"] = "euclidean",
-    diffusion_steps: int = 8,
+    diffusion_steps: int = 32,
     n_samples: int = 20,
     sample_size: int = 100,
     max_dim: int = 3,

@@ -13,7 +13,7 @@ from ..workers import Task, Workers, iteration_blocks
 from .all_pairs import by_axis, pair_blocks
 
 NODES = 32  # 1.3% force error on PBMC data, and the same scores as 48
-REFRESH = 10  # iterations; recall is within 1% of refreshing at each
+REFRESH = 10  # iterations at most; recall is within 1% of refreshing at each
 
 
 class ExactGlobalRepulsion:
@@ -42,19 +42,30 @@ class MeshGlobalRepulsion:
     """
 
     def __init__(
-        self, lam: float, floor: Floor, channels: tuple[np.ndarray, np.ndarray], workers: Workers, nodes: int = NODES
+        self,
+        lam: float,
+        floor: Floor,
+        channels: tuple[np.ndarray, np.ndarray],
+        workers: Workers,
+        *,
+        learning_rate: float,
+        nodes: int = NODES,
     ) -> None:
         """`channels` holds V and U, a row a cell."""
-        self._lam, self._floor, self._workers, self._nodes = lam, floor, workers, nodes
+        self._lam, self._floor, self._workers = lam, floor, workers
+        self._learning_rate, self._nodes = learning_rate, nodes
         self._sources, self._receivers = channels
-        self._age = 0
+        self._age = REFRESH
 
     def plan(self, layout: Layout) -> list[Task]:
         spread = max(layout.mean_squared_distance, 1e-30)
         typical_push = spread**0.5 / (self._floor.value + spread)
-        if self._age % REFRESH == 0:
+        # The share of its way to the centre that one step of the global attraction alone would take a cell.
+        # In a small map it nears 1, and a stale force would blow up a map whose true minimum is collapsed.
+        stiffness = 4 * self._lam * self._learning_rate / (len(layout.positions) * (self._floor.value + spread))
+        if self._age >= REFRESH or self._age * stiffness >= 1:
             self._refresh(layout)  # large enough to take every thread
-            self._push_at_refresh = typical_push
+            self._push_at_refresh, self._age = typical_push, 0
         self._age += 1
         self._strength = np.float32(4 * self._lam / layout.n_pairs * typical_push / self._push_at_refresh)
         return []

@@ -13,9 +13,9 @@ from ..mesh import Mesh, gather, locate, spline
 from ..workers import Task, Workers
 from .all_pairs import by_axis, pair_blocks
 
-# Only the last iterations decide who ends up beside whom. On five single-cell sets, these two spacings
-# score as 0.5 throughout does, with a fifth of the nodes.
-ROUGH_SPACING, FINE_SPACING = 1.6, 0.65
+SPACING = 0.65
+_ROUGHEST_SPACING = 1.6  # in rough iterations; only the last ones decide who ends up beside whom
+_COARSENING = 1.25
 _LEAST_NODES = 32  # across a small map, whose forces vary within one unit
 
 
@@ -36,9 +36,12 @@ class ExactRepulsion:
 class MeshRepulsion:
     """With φ(y) = Σ_j w(y − y_j), the sum is −½ ∇φ(y_i), and Z is Σ_i φ(y_i) less each cell's own part."""
 
-    def __init__(self, workers: Workers, spacing: float = FINE_SPACING, rough_updates: int = 0) -> None:
-        self._workers = workers
-        self._spacings = chain(repeat(ROUGH_SPACING, rough_updates), repeat(spacing))
+    def __init__(
+        self, workers: Workers, spacing: float = SPACING, *, n_rough: int = 0, rough_nodes: float = math.inf
+    ) -> None:
+        """In its first `n_rough` iterations the mesh is coarsened towards `rough_nodes` a side."""
+        self._workers, self._spacing = workers, spacing
+        self._node_budgets = chain(repeat(rough_nodes, n_rough), repeat(math.inf))
         self._convolution: Convolution | None = None
 
     def plan(self, layout: Layout) -> list[Task]:
@@ -47,7 +50,9 @@ class MeshRepulsion:
     def solve(self, layout: Layout) -> None:
         positions = layout.positions
         self._positions = positions
-        self.mesh = mesh = Mesh.over(layout.lower, layout.upper, _fit_spacing(next(self._spacings), layout))
+        self.mesh = mesh = Mesh.over(
+            layout.lower, layout.upper, _fit_spacing(self._spacing, next(self._node_budgets), layout)
+        )
         if self._convolution is None or not self._convolution.suits(mesh):
             self._convolution = Convolution(mesh, lambda squared: 1 / (1 + squared))
         charges = np.empty(mesh.shape, np.float32)
@@ -55,21 +60,23 @@ class MeshRepulsion:
             lambda band: _spread(positions, mesh.frame, band, charges), mesh.bands(positions, self._workers)
         )
         self.potential = self._convolution(charges, self._workers)
-        total = _inner_product(charges, self.potential) - len(positions) * self._convolution.self_potential
+        own_potential, self._ripple = self._convolution.self_potential
+        total = _inner_product(charges, self.potential) - len(positions) * own_potential
         # By Jensen's inequality Z is at least this, and the mesh's error can exceed the Z of a few scattered cells.
         self.normalizer = max(total, layout.n_pairs / (1 + layout.mean_squared_distance))
 
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
-        _push(self._positions[rows], self.potential, self.mesh.frame, 2 / self.normalizer, gradient)
+        _push(self._positions[rows], self.potential, self.mesh.frame, self._ripple, 2 / self.normalizer, gradient)
 
 
-def _fit_spacing(spacing: float, layout: Layout) -> float:
+def _fit_spacing(spacing: float, node_budget: float, layout: Layout) -> float:
     """Refine under a small map and coarsen under a far-flung one, in steps so that the spectrum is reused."""
     nodes = layout.extent / spacing
-    most_nodes = max(1024.0, 3 * len(layout.positions) ** 0.5)
+    hard_limit = max(1024.0, 3 * len(layout.positions) ** 0.5)
+    most_nodes = min(hard_limit, max(node_budget, _COARSENING * layout.extent / _ROUGHEST_SPACING, 2 * _LEAST_NODES))
     if nodes < _LEAST_NODES:
         return spacing / 2 ** math.ceil(math.log2(_LEAST_NODES / nodes))
-    return spacing * 1.25 ** max(0, math.ceil(math.log(nodes / most_nodes, 1.25)))
+    return spacing * _COARSENING ** max(0, math.ceil(math.log(nodes / most_nodes, _COARSENING)))
 
 
 @kernel
@@ -119,8 +126,16 @@ def _inner_product(charges: np.ndarray, potential: np.ndarray) -> float:
 
 
 @kernel
-def _push(cells: np.ndarray, potential: np.ndarray, frame: np.ndarray, strength: float, gradient: np.ndarray) -> None:
+def _push(
+    cells: np.ndarray, potential: np.ndarray, frame: np.ndarray, ripple: float, strength: float, gradient: np.ndarray
+) -> None:
+    # A cell's own potential is close to c − 16 ripple t² (1 − t)² along each axis. The force that this gives,
+    # which would pin cells between the nodes, is taken off.
+    own = np.float32(16 * ripple) * frame[2]
+    one = np.float32(1)
     for i in range(len(cells)):
         g0, g1 = gather(potential, frame, cells[i, 0], cells[i, 1])
-        gradient[i, 0] += np.float32(strength) * g0
-        gradient[i, 1] += np.float32(strength) * g1
+        t0 = locate(cells[i, 0], frame[0], frame[2], potential.shape[0])[1]
+        t1 = locate(cells[i, 1], frame[1], frame[2], potential.shape[1])[1]
+        gradient[i, 0] += np.float32(strength) * (g0 + own * t0 * (one - t0) * (one - t0 - t0))
+        gradient[i, 1] += np.float32(strength) * (g1 + own * t1 * (one - t1) * (one - t1 - t1))
