@@ -1,0 +1,105 @@
+"""Data, scores, timing and output for the benchmarks."""
+
+import os
+import time
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import scgsne
+from scgsne._core.neighbors import find_neighbors
+from scgsne._core.settings import Settings
+from scgsne._core.workers import Workers
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = Path(os.environ.get("SCGSNE_DATA", ROOT.parent / "shared" / "data"))
+THREADS = 2
+
+
+def load(name):
+    """Return the representation as `X_pca`, with the labels and nothing else."""
+    stored = ad.read_h5ad(DATA / f"{name}.h5ad")
+    return cells(stored.obsm.get("X_pca", stored.X), stored.obs)
+
+
+def cells(points, obs=None):
+    return ad.AnnData(obs=obs, obsm={"X_pca": np.ascontiguousarray(points, np.float32)})
+
+
+def store_graph(adata):
+    """Store 14 neighbours as sc.pp.neighbors lays them out, without its time and memory on a million cells."""
+    with Workers(THREADS) as workers:
+        found = find_neighbors(adata.obsm["X_pca"], Settings(), workers)
+    starts = np.arange(0, found.indices.size + 1, found.indices.shape[1], dtype=np.int32)
+    lengths = np.sqrt(found.squared_distances).ravel()
+    adata.obsp["distances"] = sparse.csr_matrix((lengths, found.indices.ravel(), starts), (adata.n_obs,) * 2)
+    adata.uns["neighbors"] = {"params": {"n_neighbors": 15, "use_rep": "X_pca"}}
+
+
+class Simulator:
+    """Simulated cells: a real PBMC moved part of the way to a neighbour, plus noise on the scale of their distance."""
+
+    def __init__(self):
+        real = load("stephenson_pbmc")
+        store_graph(real)
+        self.points, self.labels = real.obsm["X_pca"], real.obs["label"].array
+        self.neighbors = real.obsp["distances"].indices.reshape(real.n_obs, -1)
+
+    def draw(self, n_cells, seed=0):
+        rng = np.random.default_rng(seed)
+        parents = rng.integers(len(self.points), size=n_cells)
+        step = self.points[self.neighbors[parents, rng.integers(14, size=n_cells)]] - self.points[parents]
+        noise = rng.standard_normal(step.shape, np.float32) * 0.5 * step.std(axis=1, keepdims=True)
+        return self.points[parents] + rng.random((n_cells, 1), np.float32) * step + noise, self.labels[parents]
+
+
+def fill(embedding):
+    low, high = np.quantile(embedding, [0.025, 0.975], axis=0)
+    return float(np.prod((high - low) / np.ptp(embedding, axis=0)))
+
+
+def scores(points, embedding, recall_cells=5000):
+    return {
+        "recall": scgsne.metrics.neighbor_recall(points, embedding, sample_size=recall_cells),
+        "CPD": scgsne.metrics.distance_correlation(points, embedding),
+        "fill": fill(embedding),
+    }
+
+
+def timed(function):
+    began = time.perf_counter()
+    result = function()
+    return time.perf_counter() - began, result
+
+
+def interleaved(functions, rounds, budget=45):
+    """Run each in turn, `rounds` times or until it has used `budget` seconds. Return all times and the last results."""
+    times, results = {name: [] for name in functions}, {}
+    for _ in range(rounds):
+        for name, function in functions.items():
+            if sum(times[name]) < budget:
+                seconds, results[name] = timed(function)
+                times[name].append(seconds)
+    return times, results
+
+
+def publish(name, rows):
+    """Write the table that the docs include."""
+    table = pd.DataFrame(rows).map(lambda value: f"{value:.3f}" if isinstance(value, float) else value)
+    text = table.fillna("").replace("nan", "").to_markdown(index=False, disable_numparse=True)
+    (ROOT / "docs" / "results" / f"{name}.md").write_text(text + "\n")
+    print(text, flush=True)
+
+
+def save_figure(figure, name, dpi=80):
+    figure.savefig(ROOT / "docs" / "figures" / name, dpi=dpi, bbox_inches="tight")
+
+
+def draw_map(ax, embedding, labels, title):
+    size = np.clip(8000 / len(embedding), 0.05, 12)
+    ax.scatter(*embedding.T, c=pd.Categorical(labels).codes % 20, cmap="tab20", vmin=0, vmax=20, s=size, linewidths=0)
+    ax.set(title=title, xticks=[], yticks=[])
+    ax.set_aspect("equal", adjustable="datalim")

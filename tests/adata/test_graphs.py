@@ -1,0 +1,200 @@
+import anndata as ad
+import numpy as np
+import pytest
+import scanpy as sc
+from scipy import sparse
+from sklearn.neighbors import KNeighborsTransformer
+
+import scgsne
+
+from .. import oracle
+from ..helpers import assert_good_map, cells, clusters, embedded, map_of, saved_and_read, with_graph
+
+
+def params(adata, **options):
+    return embedded(adata, n_iter=5, **options).uns["gsne"]["params"]
+
+
+def with_itself(graph):
+    coo, diagonal = graph.tocoo(), np.arange(graph.shape[0])
+    return sparse.csr_matrix((np.r_[coo.data, 0 * diagonal], (np.r_[coo.row, diagonal], np.r_[coo.col, diagonal])))
+
+
+def with_long_indices(graph):
+    graph = graph.copy()
+    graph.indices, graph.indptr = graph.indices.astype(np.int64), graph.indptr.astype(np.int64)
+    return graph
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        with_itself,
+        with_long_indices,
+        sparse.csr_array,
+        sparse.csc_matrix,
+        lambda g: g.sorted_indices(),
+        lambda g: g.toarray(),
+    ],
+)
+def test_layouts_of_one_graph_give_the_same_bits(adata, layout):
+    clean = map_of(adata, n_iter=30)
+    adata.obsp["distances"] = layout(adata.obsp["distances"])
+    np.testing.assert_array_equal(map_of(adata, n_iter=30), clean)
+
+
+@pytest.mark.parametrize(
+    "record",
+    [None, {}, {"params": {}}, {"params": {"n_neighbors": np.array([15]), "metric": np.array(["euclidean"])}}],
+)
+def test_sparse_descriptions_of_one_graph_give_the_same_bits(adata, record):
+    clean = map_of(adata, n_iter=30)
+    adata.uns = {} if record is None else {"neighbors": record}
+    np.testing.assert_array_equal(map_of(adata, n_iter=30), clean)
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_a_saved_graph_gives_the_same_bits(adata, tmp_path, kind):
+    sc.pp.neighbors(adata, use_rep="X_pca", n_pcs=6)
+    np.testing.assert_array_equal(map_of(saved_and_read(adata, tmp_path, kind), n_iter=30), map_of(adata, n_iter=30))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"knn": False, "method": "gauss"},
+        {"transformer": KNeighborsTransformer(n_neighbors=15)},
+        {"metric": "manhattan"},
+    ],
+)
+def test_other_graphs_of_scanpy(adata, points, options):
+    sc.pp.neighbors(adata, use_rep="X_pca", **options)
+    result = embedded(adata)
+    assert result.uns["gsne"]["params"]["graph"] == "stored"
+    assert result.uns["gsne"]["params"]["n_neighbors"] in (14, 15)
+    assert_good_map(points, result.obsm["X_gsne"])
+
+
+def test_rows_of_differing_length(adata, points):
+    adata.obsp["distances"] = adata.obsp["distances"].maximum(adata.obsp["distances"].T)
+    assert params(adata)["graph"] == "stored"
+    assert_good_map(points, map_of(adata))
+
+
+def test_the_graph_decides_the_representation(adata):
+    adata.obsm["X_scVI"] = latent = clusters(300, 8, seed=3)[::-1].copy()
+    sc.pp.neighbors(adata, use_rep="X_scVI", n_pcs=5, n_neighbors=21, key_added="latent")
+    result = embedded(adata, neighbors_key="latent")
+    expected = {"use_rep": "X_scVI", "n_pcs": 5, "neighbors_key": "latent", "n_neighbors": 20, "perplexity": 10}
+    assert expected.items() <= result.uns["gsne"]["params"].items()
+    assert_good_map(latent[:, :5], result.obsm["X_gsne"])
+
+
+def test_narrow_x_is_preferred_to_its_pca_as_in_scanpy(points):
+    adata = ad.AnnData(points)
+    sc.pp.pca(adata, n_comps=3)
+    sc.pp.neighbors(adata)
+    assert {"use_rep": "X", "graph": "stored"}.items() <= params(adata).items()
+
+
+def test_unrecorded_n_pcs_is_read_off_the_edge_lengths(pbmc):
+    assert {"n_pcs": 30, "graph": "stored", "n_neighbors": 9}.items() <= params(pbmc).items()
+
+
+def test_under_cosine_the_global_term_measures_directions(points):
+    adata = cells(points * np.random.default_rng(0).lognormal(0, 1, (300, 1)).astype(np.float32))
+    sc.pp.neighbors(adata, use_rep="X_pca", metric="cosine")
+    directions = points / np.linalg.norm(points, axis=1, keepdims=True)
+    for options, graph in (({}, "stored"), ({"perplexity": 10}, "searched")):
+        result = embedded(adata, **options)
+        assert {"metric": "cosine", "graph": graph}.items() <= result.uns["gsne"]["params"].items()
+        assert_good_map(directions, result.obsm["X_gsne"], recall=0.55)
+
+
+@pytest.mark.parametrize(
+    ("options", "graph"),
+    [
+        ({"perplexity": 7}, "stored"),
+        ({"use_rep": "pca", "n_pcs": 12}, "stored"),
+        ({"method": "exact"}, "stored"),
+        ({"perplexity": 7.5}, "searched"),
+        ({"perplexity": 5, "method": "exact"}, "searched"),
+        ({"n_pcs": 4}, "searched"),
+        ({"use_rep": "other"}, "searched"),
+    ],
+)
+def test_when_the_graph_can_serve(adata, log, options, graph):
+    adata.obsm["other"] = clusters(seed=1)
+    assert params(adata, **options)["graph"] == graph
+    assert ("searching" in log.getvalue()) == (graph == "searched")
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_a_subset_is_searched_again(adata, points, log, copy):
+    mask = np.random.default_rng(0).random(300) < 0.4
+    subset = adata[mask].copy() if copy else adata[mask]
+    scgsne.tl.gsne(subset)
+    assert "has lost" in log.getvalue()
+    assert "X_gsne" not in adata.obsm
+    np.testing.assert_array_equal(subset.obsm["X_gsne"], map_of(cells(points[mask])))
+
+
+def test_a_graph_is_stale_after_a_subset_and_a_new_pca(pbmc):
+    sc.pp.neighbors(pbmc)
+    myeloid = pbmc[pbmc.obs["bulk_labels"].isin(["Dendritic", "CD14+ Monocyte"])].copy()
+    sc.pp.pca(myeloid)
+    with pytest.warns(UserWarning, match=r"stale.*sc\.pp\.neighbors") as caught:
+        embedding = map_of(myeloid)
+    assert caught[0].filename.endswith("helpers.py")
+    np.testing.assert_array_equal(embedding, map_of(cells(myeloid.obsm["X_pca"])))
+
+
+def test_similarities_are_not_taken_for_distances(adata, points):
+    adata.obsp["distances"] = adata.obsp["connectivities"]
+    with pytest.warns(UserWarning, match="stale"):
+        assert_good_map(points, map_of(adata))
+
+
+def test_a_graph_whose_representation_is_gone(adata):
+    adata.uns["neighbors"]["params"]["use_rep"] = "X_harmony"
+    with pytest.warns(UserWarning, match="gone.*sc.pp.neighbors"):
+        assert params(adata)["graph"] == "searched"
+
+
+@pytest.mark.parametrize("change", [lambda x: x * 1e4, lambda x: x.astype(np.float16)])
+def test_a_change_that_keeps_the_neighbours_is_not_stale(adata, change):
+    adata.obsm["X_pca"] = change(adata.obsm["X_pca"])
+    assert params(adata)["graph"] == "stored"
+
+
+@pytest.mark.parametrize("n_copies", [3, 200])
+@pytest.mark.parametrize("drop_zeros", [False, True])
+def test_duplicated_cells(points, n_copies, drop_zeros):
+    adata = cells(np.vstack([points, np.repeat(points[:1], n_copies, axis=0)]))
+    sc.pp.neighbors(adata, use_rep="X_pca")
+    if drop_zeros:
+        adata.obsp["distances"].eliminate_zeros()
+    embedding = map_of(adata)
+    assert_good_map(points, embedding[:300], recall=0.55)
+    assert (oracle.squared(embedding)[300:, :300].argmin(axis=1) % 5 == 0).all()  # beside their own cluster
+
+
+INTEGRATED = {
+    "bbknn": {"bbknn": {"trim": 60}, "use_rep": "X_pca", "n_pcs": 12, "metric": "euclidean"},
+    "WNN": {"use_rep": {"rna": -1, "protein": "X_pca"}, "n_pcs": {"rna": -1, "protein": -1}},
+}
+
+
+@pytest.mark.parametrize("kind", INTEGRATED)
+def test_an_integrating_graph_is_kept_and_its_limit_stated(points, kind):
+    adata = with_graph(cells(points), points if kind == "bbknn" else points[:, :3], **INTEGRATED[kind])
+    with pytest.warns(UserWarning, match=f"Only the local term follows the {kind}"):
+        assert params(adata)["graph"] == "stored"
+
+
+@pytest.mark.parametrize("kind", INTEGRATED)
+@pytest.mark.parametrize(("step", "options"), [(4, {}), (1, {"perplexity": 20}), (1, {"n_landmarks": 100})])
+def test_an_integrating_graph_is_never_replaced_in_silence(points, kind, step, options):
+    adata = with_graph(cells(points), points, **INTEGRATED[kind])[::step]
+    with pytest.warns(UserWarning, match=f"drops what {kind} did"):
+        assert params(adata, **options)["graph"] == "searched"

@@ -1,0 +1,51 @@
+import io
+
+import matplotlib
+import pytest
+import scanpy as sc
+from hypothesis import HealthCheck, settings
+
+from scgsne._core.workers import Workers
+
+from .helpers import cells, clusters
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def workers():
+    with Workers(2) as pool:
+        yield pool
+
+
+@pytest.fixture
+def points():
+    return clusters()
+
+
+@pytest.fixture
+def adata(points):
+    """Five clusters in `X_pca`, with scanpy's graph."""
+    data = cells(points.copy())
+    data.obs["label"] = [f"type {i % 5}" for i in range(len(points))]
+    data.obs["label"] = data.obs["label"].astype("category")
+    sc.pp.neighbors(data, use_rep="X_pca")
+    return data
+
+
+@pytest.fixture
+def pbmc():
+    return sc.datasets.pbmc68k_reduced()
+
+
+@pytest.fixture
+def log():
+    """What scanpy's log receives at verbosity `info`."""
+    before, stream = (sc.settings.verbosity, sc.settings.logfile), io.StringIO()
+    sc.settings.logfile, sc.settings.verbosity = stream, 2
+    yield stream
+    sc.settings.verbosity, sc.settings.logfile = before

@@ -1,0 +1,180 @@
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+from scipy.linalg import orthogonal_procrustes
+from scipy.optimize import minimize_scalar
+from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
+
+import scgsne
+from scgsne import GSNE, CollapseWarning
+from scgsne._core import workers
+
+from .. import oracle
+from ..helpers import assert_good_map, cells, clusters, embedded, real_data
+
+PUBLISHED = {"rescale": False, "clip_quantile": None, "method": "exact"}
+
+
+def absmax(points):
+    centred = points - points.mean(axis=0)
+    return centred / np.abs(centred).max()
+
+
+def test_smallvis_unit_test():
+    points = absmax(load_iris().data[:10])
+    options = {"perplexity": 5, "learning_rate": 0.1, "n_iter": 1000, "early_exaggeration": 1}
+    fitted = GSNE(5, init=PCA(2).fit_transform(points), **options, **PUBLISHED).fit(points)
+    assert fitted.cost_ == pytest.approx(0.2055, abs=1e-4)
+    expected = np.transpose(
+        [
+            [-0.7119, 0.4811, 0.4921, 0.7803, -0.7264, -1.772, 0.258, -0.4724, 1.338, 0.3336],
+            [0.1182, 0.611, -0.2731, -0.1491, -0.09183, -0.1788, -0.6769, 0.1972, -0.1462, 0.5895],
+        ]
+    )
+    centred = fitted.embedding_ - fitted.embedding_.mean(axis=0)
+    np.testing.assert_allclose(centred @ orthogonal_procrustes(centred, expected)[0], expected, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "lam", "published", "collapses"),
+    [("iris", 0, 0.9093, False), ("s1k", 2.5, 0.4406, False), ("s1k", 10, 0.2161, True), ("oli", 10, 0.4718, False)],
+)
+def test_smallvis_table(name, lam, published, collapses):
+    points = absmax(real_data(f"smallvis_{name}").X.astype(np.float64))
+    start = PCA(2, random_state=0).fit_transform(points)
+    estimator = GSNE(
+        lam, init=1e-4 * start / start.std(axis=0), perplexity=40, learning_rate=100, n_iter=1000, **PUBLISHED
+    )
+    with warnings.catch_warnings(record=True, action="always", category=CollapseWarning) as caught:
+        embedding = estimator.fit_transform(points)
+    assert oracle.recall(points, embedding, 40).mean() == pytest.approx(published, abs=0.02)
+    assert any(warning.category is CollapseWarning for warning in caught) == collapses
+
+
+@pytest.mark.parametrize("options", [{}, {"perplexity": 30, "floor": "fit"}, {"lam": 0}])
+def test_fast_and_exact_forces_score_alike(pbmc, options):
+    points = pbmc.obsm["X_pca"]
+    fast, exact = (GSNE(method=method, **options).fit_transform(points) for method in ("fft", "auto"))
+    assert oracle.recall(points, fast).mean() == pytest.approx(oracle.recall(points, exact).mean(), abs=0.02)
+    if options != {"lam": 0}:  # t-SNE places its clusters by chance
+        assert oracle.correlation(points, fast) == pytest.approx(oracle.correlation(points, exact), abs=0.02)
+
+
+@pytest.mark.parametrize("lam", [20, 100])
+def test_fast_forces_find_a_collapsed_minimum_too(pbmc, lam):
+    with warnings.catch_warnings(action="ignore", category=CollapseWarning):
+        fast, exact = (GSNE(lam, perplexity=30, method=method).fit(pbmc.obsm["X_pca"]) for method in ("fft", "auto"))
+    assert fast.cost_ == pytest.approx(exact.cost_, rel=0.02)
+
+
+@pytest.mark.parametrize(("method", "floor"), [("exact", 1.0), ("fft", 1.0), ("fft", 20.0), ("auto", "fit")])
+def test_stored_costs_and_sums(pbmc, method, floor):
+    points = pbmc.obsm["X_pca"].astype(np.float64)
+    result = embedded(cells(points), method=method, floor=floor)
+    embedding, (cost, model) = result.obsm["X_gsne"], (result.uns["gsne"][key] for key in ("cost", "model"))
+    prepared = oracle.prepared(points)
+    local, wide = oracle.costs(oracle.affinities(points, 7, 14), prepared, embedding, model["floor"])
+    assert cost["local"] == pytest.approx(local, rel=1e-4)
+    assert cost["global"] == pytest.approx(wide, rel=1e-4 if method == "exact" else 0.02)
+    assert cost["total"] == pytest.approx(cost["local"] + 5 * cost["global"])
+    sums = 1 / (1 + oracle.squared(embedding)), 1 + oracle.squared(prepared), model["floor"] + oracle.squared(embedding)
+    expected = [weights.sum() - weights.trace() for weights in sums]
+    np.testing.assert_allclose([model["z"], model["z_hat_x"], model["z_hat_y"]], expected, rtol=1e-4)
+
+
+def test_fitted_floor_is_near_the_best_one(pbmc):
+    result = embedded(cells(pbmc.obsm["X_pca"]), floor="fit")
+    p_hat = oracle.normalized(1 + oracle.squared(oracle.prepared(pbmc.obsm["X_pca"])))
+    squared = oracle.squared(result.obsm["X_gsne"])
+    best = minimize_scalar(
+        lambda log: oracle.divergence(p_hat, oracle.normalized(np.exp(log) + squared)), bounds=(0, 12)
+    )
+    assert result.uns["gsne"]["model"]["floor"] == pytest.approx(np.exp(best.x), rel=0.1)
+
+
+def test_global_term_keeps_distances_that_tsne_loses(pbmc):
+    points = pbmc.obsm["X_pca"]
+    tsne, gsne = (GSNE(lam).fit_transform(points) for lam in (0, 5))
+    assert oracle.correlation(points, gsne) > oracle.correlation(points, tsne) + 0.2
+    assert oracle.recall(points, gsne).mean() > 0.93 * oracle.recall(points, tsne).mean()
+
+
+@pytest.mark.parametrize("factor", [1e-30, 1e-4, 1e4, 1e30])
+def test_units_do_not_matter(pbmc, factor):
+    points = pbmc.obsm["X_pca"]
+    plain, scaled = (GSNE().fit_transform(points * np.float32(scale)) for scale in (1, factor))
+    assert oracle.correlation(points, scaled) == pytest.approx(oracle.correlation(points, plain), abs=0.03)
+    assert oracle.recall(points, scaled).mean() == pytest.approx(oracle.recall(points, plain).mean(), abs=0.03)
+
+
+def test_three_components(points):
+    embedding = GSNE(n_components=3).fit_transform(points)
+    assert np.linalg.svd(embedding - embedding.mean(axis=0), compute_uv=False)[2] > 10
+    assert_good_map(points, embedding)
+
+
+@pytest.mark.parametrize(
+    ("n_cells", "options"), [(30_000, {"floor": "fit"}), (1200, {"method": "exact", "perplexity": 9})]
+)
+def test_same_bits_at_any_thread_count(monkeypatch, n_cells, options):
+    monkeypatch.setattr(workers.joblib, "cpu_count", lambda: 8)
+    points = clusters(n_cells)
+    first, *others = (GSNE(n_iter=30, n_jobs=n_jobs, **options).fit(points) for n_jobs in (1, 2, 5))
+    for other in others:
+        np.testing.assert_array_equal(other.embedding_, first.embedding_)
+        assert other.cost_ == first.cost_
+
+
+def test_fast_path_allocates_nothing_quadratic():
+    points = clusters(30_000)
+    GSNE(n_iter=5).fit(points[:2000])  # compiling allocates too
+    tracemalloc.start()
+    try:
+        GSNE(n_iter=10).fit(points)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < len(points) ** 2 / 8  # not one bit a pair
+
+
+def test_collapse_is_reported_with_its_remedies():
+    noise = np.random.default_rng(0).normal(size=(400, 50))
+    with pytest.warns(CollapseWarning, match="Lower `lam`.*floor='fit'"):
+        GSNE().fit(noise)
+    assert GSNE(floor="fit").fit_transform(noise).std() > 5
+
+
+def test_pbmc3k_collapses_at_perplexity_30_only():
+    adata = cells(real_data("pbmc3k").obsm["X_pca"])
+    scgsne.tl.gsne(adata)
+    with pytest.warns(CollapseWarning):
+        scgsne.tl.gsne(adata, perplexity=30)
+
+
+@pytest.mark.parametrize("n_cells", [4, 5, 10, 20, 40, 80, 150])
+def test_tiny_maps_are_silent_and_good(pbmc, n_cells):
+    points = pbmc.obsm["X_pca"][:n_cells]
+    assert oracle.correlation(points, GSNE().fit_transform(points)) > 0.7
+
+
+@pytest.mark.parametrize("method", ["fft", "exact"])
+@pytest.mark.parametrize("learning_rate", [1e10, 1e30])
+def test_divergence_is_an_error(points, method, learning_rate):
+    with pytest.raises(scgsne.InputError, match=r"diverged.*learning_rate"):
+        GSNE(learning_rate=learning_rate, method=method).fit(points)
+
+
+@pytest.mark.parametrize(
+    ("name", "tsne_recall", "tsne_correlation"),
+    [("pbmc3k", 0.213, 0.638), ("kang_ifnb", 0.276, 0.465), ("paul15", 0.283, 0.653), ("cell_lines", 0.400, 0.715)],
+)
+def test_default_maps_of_real_data(name, tsne_recall, tsne_correlation):
+    points = real_data(name).obsm["X_pca"]
+    embedding = GSNE().fit_transform(points)
+    assert scgsne.metrics.neighbor_recall(points, embedding) > 0.93 * tsne_recall
+    assert scgsne.metrics.distance_correlation(points, embedding) > tsne_correlation + 0.05
+    low, high = np.quantile(embedding, [0.025, 0.975], axis=0)
+    assert np.prod((high - low) / np.ptp(embedding, axis=0)) > 0.33

@@ -1,0 +1,134 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.manifold import TSNE
+
+import scgsne
+from scgsne._core.floor import Floor
+from scgsne._core.forces.attraction import Attraction
+from scgsne._core.forces.global_attraction import GlobalAttraction
+from scgsne._core.forces.global_repulsion import MeshGlobalRepulsion
+from scgsne._core.forces.repulsion import SPACING, MeshRepulsion
+from scgsne._core.layout import Layout
+from scgsne._core.neighbors import find_neighbors
+from scgsne._core.objective import Objective
+from scgsne._core.optimizer import Stage
+from scgsne._core.preparation import Preparation
+from scgsne._core.problem import Problem
+from scgsne._core.settings import Settings
+from scgsne._core.start import Start
+from scgsne._core.target import Target
+
+from .. import oracle
+from ..helpers import clusters
+
+PUBLISHED = {"rescale": False, "clip_quantile": None, "method": "exact"}
+
+
+def evaluate(force, positions, workers):
+    workers.run(force.plan(Layout.of(positions)))
+    gradient = np.zeros_like(positions)
+    force.add_to(gradient, slice(0, len(positions)))
+    return gradient
+
+
+def exact_gradient(points, positions, workers, lam, floor=1.0, exaggeration=1.0):
+    settings = Settings(lam=lam, perplexity=5, n_components=positions.shape[1], **PUBLISHED)
+    problem = Problem.build(points, find_neighbors(points, settings, workers), Start("pca"), settings, workers)
+    objective = Objective(problem, settings, Floor(floor), Stage(1, exaggeration, 1, 0), positions, workers)
+    return evaluate(objective, positions, workers)
+
+
+@pytest.fixture(scope="module")
+def real_map():
+    import scanpy as sc
+
+    points = sc.datasets.pbmc68k_reduced().obsm["X_pca"]
+    positions = scgsne.GSNE().fit_transform(points)
+    return points, positions, oracle.forces(0, oracle.prepared(points), positions)
+
+
+@pytest.mark.parametrize("n_components", [2, 3])
+@pytest.mark.parametrize(("lam", "floor"), [(0, 1), (1, 1), (5, 1), (5, 0.1), (10, 30)])
+def test_exact_gradient_is_the_slope_of_the_cost(workers, lam, floor, n_components):
+    points = clusters(25, 6)
+    positions = np.random.default_rng(1).normal(0, 2, (25, n_components)).astype(np.float32)
+    p = oracle.affinities(points, 5)
+    expected = oracle.slope(lambda y: np.dot(oracle.costs(p, points, y, floor), (1, lam)), positions.astype(float))
+    assert oracle.relative_error(exact_gradient(points, positions, workers, lam, floor), expected) < 1e-5
+
+
+def test_exaggeration_multiplies_only_the_attraction(workers):
+    points, positions = clusters(40, 6), clusters(40, 2, seed=1)
+    plain, exaggerated = (exact_gradient(points, positions, workers, 5, exaggeration=factor) for factor in (1, 4))
+    attraction = oracle.forces(oracle.affinities(points, 5), points, positions)["attraction"]
+    assert oracle.relative_error(exaggerated - plain, 3 * attraction) < 1e-5
+
+
+def test_lam_zero_has_the_cost_of_scikit_learns_tsne():
+    points = clusters(120)
+    tsne = TSNE(perplexity=10, method="exact", random_state=0).fit(points)
+    ours = scgsne.GSNE(0, perplexity=10, init=tsne.embedding_, n_iter=1, learning_rate=1e-20, **PUBLISHED).fit(points)
+    assert ours.cost_ == pytest.approx(tsne.kl_divergence_, rel=1e-3)
+
+
+def test_sparse_attraction_is_exact(real_map, workers):
+    points, positions, _ = real_map
+    p = oracle.affinities(points, 7, 14)
+    found = evaluate(Attraction(sparse.csr_array(p.astype(np.float32)), 1), positions, workers)
+    assert oracle.relative_error(found, oracle.forces(p, points, positions)["attraction"]) < 1e-5
+
+
+def test_closed_form_global_attraction_is_exact(real_map, workers):
+    _, positions, expected = real_map
+    found = evaluate(GlobalAttraction(1, Floor(1)), positions, workers)
+    assert oracle.relative_error(found, expected["global attraction"]) < 1e-5
+
+
+def test_mesh_repulsion_converges(real_map, workers):
+    _, positions, expected = real_map
+    bounds = {1.0: 0.35, SPACING: 0.15, 0.35: 0.02, 0.2: 0.003}
+    errors = [
+        oracle.relative_error(evaluate(MeshRepulsion(workers, spacing), positions, workers), expected["repulsion"])
+        for spacing in bounds
+    ]
+    np.testing.assert_array_less(errors, list(bounds.values()))
+    assert all(coarse > 1.5 * fine for coarse, fine in pairwise(errors))
+
+
+@pytest.mark.parametrize("scale", [1e-4, 0.05, 1])
+def test_mesh_normalizer(real_map, workers, scale):
+    positions = real_map[1] * np.float32(scale)
+    repulsion = MeshRepulsion(workers)
+    repulsion.solve(Layout.of(positions))
+    assert repulsion.normalizer == pytest.approx((1 / (1 + oracle.squared(positions))).sum() - len(positions), rel=0.01)
+
+
+def test_one_far_cell_cannot_blow_up_the_mesh(real_map, workers):
+    positions = real_map[1].copy()
+    positions[0] = 1e6
+    repulsion = MeshRepulsion(workers)
+    assert np.isfinite(evaluate(repulsion, positions, workers)).all()
+    assert max(repulsion.mesh.shape) <= 1152
+
+
+def global_error(points, positions, expected, workers, *, nodes, floor=1.0, **target_options):
+    target = Target(points, Preparation.fit(points, Settings(), workers), workers, **target_options)
+    channels = target.sources, target.receivers(target.sources)
+    force = MeshGlobalRepulsion(1, Floor(floor), channels, workers, learning_rate=1, nodes=nodes)
+    return oracle.relative_error(evaluate(force, positions, workers), expected["global repulsion"])
+
+
+def test_mesh_global_repulsion_converges(real_map, workers):
+    bounds = {32: 0.04, 64: 0.015, 128: 0.006, 256: 0.001}
+    errors = [global_error(*real_map, workers, nodes=nodes, n_leading=50) for nodes in bounds]
+    np.testing.assert_array_less(errors, list(bounds.values()))
+    assert all(coarse > 1.5 * fine for coarse, fine in pairwise(errors))
+
+
+def test_folding_the_trailing_components_costs_little(real_map, workers):
+    points, positions, _ = real_map
+    expected = oracle.forces(0, oracle.prepared(points), positions, floor=200)
+    assert global_error(points, positions, expected, workers, nodes=32, floor=200) < 0.01

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from scgsne._core.affinities import calibrate, joint_affinities
+from scgsne._core.neighbors import NeighborIndex, find_neighbors
+from scgsne._core.preparation import Preparation
+from scgsne._core.settings import Settings
+from scgsne._core.target import Target
+
+from .. import oracle
+from ..helpers import clusters
+
+
+@pytest.mark.parametrize(
+    ("settings", "perplexity", "n_neighbors"),
+    [(Settings(), 7, 14), (Settings(perplexity=10), 10, 30), (Settings(perplexity=10, method="exact"), 10, None)],
+)
+def test_affinities(points, workers, settings, perplexity, n_neighbors):
+    found = joint_affinities(find_neighbors(points, settings, workers), workers).toarray()
+    assert oracle.relative_error(found, oracle.affinities(points, perplexity, n_neighbors)) < 1e-4
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1, 1e20])
+def test_calibration_reaches_the_perplexity_in_any_unit(unit):
+    squared = (np.random.default_rng(0).lognormal(0, 3, (200, 20)) * unit).astype(np.float32)
+    weights = np.empty_like(squared)
+    calibrate(squared, 6.0, weights)
+    np.testing.assert_allclose(np.exp(-(weights * np.log(weights + 1e-30)).sum(axis=1)), 6, rtol=1e-4)
+
+
+def test_calibration_of_rows_that_cannot_reach_the_perplexity():
+    squared = np.array([[0, 0, 0, 0], [1, 1, 1, 9], [2, np.inf, np.inf, np.inf], [np.inf] * 4], np.float32)
+    weights = np.empty_like(squared)
+    calibrate(squared, 2.0, weights)
+    np.testing.assert_allclose(weights, [[1 / 4] * 4, [1 / 3] * 3 + [0], [1, 0, 0, 0], [0] * 4], atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_prepared_weights(points, workers, scale):
+    points = points.astype(np.float64) * scale
+    points[0] *= 1e6
+    target = Target(points, Preparation.fit(points, Settings(), workers), workers)
+    expected = 1 + oracle.squared(oracle.prepared(points))
+    assert target.normalizer == pytest.approx(expected.sum() - len(points))
+    for found in (target.weight_matrix(workers), target.receivers(target.sources) @ target.sources.T):
+        assert oracle.relative_error(oracle.normalized(found), oracle.normalized(expected)) < 1e-5
+
+
+def test_approximate_search_finds_nearly_all_neighbours(workers):
+    points = clusters(9000, 20)
+    indices, _ = NeighborIndex(points, workers).among_itself(14, workers)
+    truth = np.argsort(cdist(points[::30], points), axis=1)[:, 1:15]
+    assert np.mean([len(set(a) & set(b)) for a, b in zip(indices[::30], truth, strict=True)]) > 0.97 * 14
+
+
+def test_search_is_exact_in_a_group_far_from_the_others(points, workers):
+    points[::5] += 1e4
+    indices, _ = NeighborIndex(points, workers).among_itself(1, workers)
+    np.testing.assert_array_equal(indices[:, 0], np.argsort(oracle.squared(points), axis=1)[:, 1])
+
+
+def test_no_cell_is_its_own_neighbour_among_many_copies(points, workers):
+    points[:100] = points[0]
+    indices, _ = NeighborIndex(points, workers).among_itself(14, workers)
+    assert (indices != np.arange(len(points))[:, None]).all()

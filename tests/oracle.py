@@ -1,0 +1,86 @@
+"""g-SNE in plain NumPy, straight from the formulas. It judges every fast path."""
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.spatial.distance import cdist, pdist
+from scipy.stats import spearmanr
+
+
+def squared(points):
+    return cdist(points, points, "sqeuclidean")
+
+
+def normalized(weights):
+    weights = weights * (1 - np.eye(len(weights)))
+    return weights / weights.sum()
+
+
+def calibrated(squared_distances, perplexity):
+    def weights(log_precision):
+        row = np.exp(-np.exp(log_precision) * (squared_distances - squared_distances.min()))
+        return row / row.sum()
+
+    def excess(log_precision):
+        row = weights(log_precision)
+        return -(row * np.log(row + 1e-300)).sum() - np.log(perplexity)
+
+    return weights(brentq(excess, -40, 40))
+
+
+def affinities(points, perplexity, n_neighbors=None):
+    distances = squared(points) + np.diag(np.full(len(points), np.inf))
+    conditional = np.zeros_like(distances)
+    for i, row in enumerate(distances):
+        nearest = np.argsort(row)[: n_neighbors or len(points) - 1]
+        conditional[i, nearest] = calibrated(row[nearest], perplexity)
+    return normalized(conditional + conditional.T)
+
+
+def prepared(points, quantile=0.95):
+    points = points - np.median(points, axis=0)
+    radii = np.linalg.norm(points, axis=1, keepdims=True)
+    limit = np.quantile(radii, quantile)
+    points = points * np.where(radii > limit, limit * (1.5 - 0.5 * limit / radii) / radii, 1)
+    points = points - points.mean(axis=0)
+    return points * max(1, 100 / pdist(points, "sqeuclidean").mean()) ** 0.5
+
+
+def divergence(p, q):
+    return (p[p > 0] * np.log(p[p > 0] / q[p > 0])).sum()
+
+
+def costs(p, points, embedding, floor=1.0):
+    local = divergence(p, normalized(1 / (1 + squared(embedding))))
+    return local, divergence(normalized(1 + squared(points)), normalized(floor + squared(embedding)))
+
+
+def forces(p, points, embedding, floor=1.0):
+    """The four parts of the gradient, the global ones at λ = 1."""
+    embedding = embedding.astype(np.float64)
+    w, v = 1 / (1 + squared(embedding)), 1 / (floor + squared(embedding))
+    weights = {
+        "attraction": p * w,
+        "repulsion": -normalized(w) * w,
+        "global attraction": normalized(1 / v) * v,
+        "global repulsion": -normalized(1 + squared(points)) * v,
+    }
+    return {name: 4 * (m.sum(axis=1)[:, None] * embedding - m @ embedding) for name, m in weights.items()}
+
+
+def slope(function, at, step=1e-5):
+    """Central differences."""
+    nudges = step * np.eye(at.size).reshape(-1, *at.shape)
+    return np.array([function(at + nudge) - function(at - nudge) for nudge in nudges]).reshape(at.shape) / (2 * step)
+
+
+def recall(points, embedding, k=10):
+    ours, theirs = (np.argsort(squared(side) - np.eye(len(side)), axis=1)[:, 1 : k + 1] for side in (points, embedding))
+    return np.array([len(set(a) & set(b)) / k for a, b in zip(ours, theirs, strict=True)])
+
+
+def correlation(points, embedding):
+    return spearmanr(pdist(points), pdist(embedding)).statistic
+
+
+def relative_error(found, expected):
+    return np.linalg.norm(found - expected) / np.linalg.norm(expected)

@@ -1,0 +1,97 @@
+import io
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot as plt
+
+import scgsne
+from scgsne import pl
+
+from . import oracle
+from .helpers import cells, clusters, saved_and_read
+
+AWKWARD = ["_hidden", "$5 or $6", r"$\broken{$", "CD4_T", "plain"]
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def analysed(tmp_path_factory):
+    adata = cells(clusters(150))
+    adata.obs["$x_$"] = pd.Categorical(AWKWARD * 30)
+    scgsne.tl.gsne(adata)
+    adata.obsm.update(dict.fromkeys(AWKWARD[:2], adata.obsm["X_gsne"]))
+    scgsne.tl.compare_topology(adata, n_samples=3, sample_size=40)
+    scgsne.tl.sweep_lam(adata, [5], n_samples=3, sample_size=30)
+    return saved_and_read(adata, tmp_path_factory.mktemp("pl"), "h5ad")
+
+
+def drawn_text(ax):
+    """The figure as SVG, where text that was read as mathematics is no longer one string."""
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        ax.get_figure(root=True).savefig(stream := io.StringIO(), format="svg")
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("legend_loc", ["right margin", "on data"])
+def test_gsne_has_equal_axes_and_labels_as_typed(analysed, legend_loc):
+    ax = pl.gsne(analysed, color="$x_$", legend_loc=legend_loc, show=False)
+    assert ax.get_aspect() == 1
+    svg = drawn_text(ax)
+    assert all(f">{label}<" in svg for label in [*AWKWARD, "$x_$"])
+
+
+def test_betti_curves(analysed):
+    axes = pl.betti_curves(analysed, show=False)
+    assert len(axes) == 3
+    np.testing.assert_array_equal(axes[1].get_lines()[0].get_ydata(), analysed.uns["topology"]["data"]["betti"][1])
+    assert all(f">{label}<" in drawn_text(axes[0]) for label in ["data", "gsne", *AWKWARD[:2]])
+
+
+def test_persistence_diagram_draws_into_given_axes(analysed):
+    _, ax = plt.subplots()
+    assert pl.persistence_diagram(analysed, "gsne", sample=1, ax=ax, show=False) is ax
+    sample = analysed.uns["topology"]["samples"][1]
+    expected = scgsne.topology.persistence_diagrams(analysed.obsm["X_gsne"][sample])[1]
+    np.testing.assert_allclose(ax.collections[1].get_offsets(), expected)
+
+
+def test_lam_sweep(analysed):
+    axes = pl.lam_sweep(analysed, color="$x_$", show=False)
+    assert len(axes) == 2 + 3
+    assert f"λ = {analysed.uns['gsne_sweep']['best_lam']:g}, recommended" in drawn_text(axes[0])
+
+
+def test_shepard(analysed):
+    ax = pl.shepard(analysed, show=False)
+    assert ax.collections[0].get_array().sum() == 150 * 149 / 2
+    assert f"{oracle.correlation(analysed.obsm['X_pca'], analysed.obsm['X_gsne']):.2f}" in ax.get_title()
+
+
+@pytest.mark.parametrize("name", pl.__all__)
+def test_showing_returns_nothing(analysed, monkeypatch, name):
+    shown = []
+    monkeypatch.setattr(plt, "show", lambda: shown.append(name))
+    assert getattr(pl, name)(analysed) is None
+    assert shown == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "tool"),
+    [
+        ("gsne", "gsne"),
+        ("shepard", "gsne"),
+        ("betti_curves", "compare_topology"),
+        ("persistence_diagram", "compare_topology"),
+        ("lam_sweep", "sweep_lam"),
+    ],
+)
+def test_a_plot_before_its_tool_names_the_call(points, name, tool):
+    with pytest.raises(scgsne.InputError, match=rf"scgsne\.tl\.{tool}\(adata\)"):
+        getattr(pl, name)(cells(points))

@@ -1,0 +1,131 @@
+"""Odd but ordinary places to run in."""
+
+import shutil
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+import scgsne
+from scgsne._core import workers
+
+from .helpers import cells, clusters, map_of, run_python
+
+PRELUDE = """
+import anndata, numpy as np, scgsne
+points = np.random.default_rng(0).normal(size=(5000, 5))
+def embed(_=None):
+    return scgsne.GSNE(n_iter=20).fit_transform(points).tobytes()
+"""
+
+
+def passes(script, **options):
+    result = run_python("-c", script, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_import_is_light_and_a_later_process_compiles_nothing():
+    scgsne.GSNE(n_iter=20).fit(np.random.default_rng(0).normal(size=(5000, 5)))
+    script = """
+import sys
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    import scgsne
+    assert not {"gudhi", "matplotlib", "scanpy", "dask"} & set(sys.modules)
+    exec(sys.argv[1])
+    embed()
+assert not compiled.buffer
+"""
+    result = run_python("-c", script, PRELUDE)
+    assert result.returncode == 0, result.stderr
+
+
+def test_two_threads_at_once_and_global_state_left_as_found():
+    def state():
+        pools = {pool["filepath"]: pool["num_threads"] for pool in threadpool_info()}
+        return numba.get_num_threads(), np.random.get_state()[1].tobytes(), pools, threading.active_count()  # noqa: NPY002
+
+    adata = cells(clusters(5000))
+    map_of(adata, n_iter=1)  # loads what it needs
+    before = state()
+    alone = map_of(adata, n_iter=30, n_jobs=1)
+    map_of(adata, n_iter=1, random_state=None, init_pos="random")
+    with ThreadPoolExecutor(2) as pool:
+        for together in pool.map(lambda n_jobs: map_of(adata, n_iter=30, n_jobs=n_jobs), [2, 1000]):
+            np.testing.assert_array_equal(together, alone)
+    assert state() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is the default on Linux only")
+def test_worker_processes_after_a_first_call():
+    script = """
+import joblib, multiprocessing
+first = embed()
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map(embed, range(2)) == [first] * 2
+assert joblib.Parallel(2)(joblib.delayed(embed)() for _ in range(2)) == [first] * 2
+"""
+    passes(PRELUDE + script)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
+def test_one_core_of_a_large_host():
+    script = """
+import os, threading
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+threading.Thread.start = None
+embed()
+"""
+    passes(PRELUDE + script, env={"NUMBA_NUM_THREADS": "64"})
+
+
+def test_n_jobs(monkeypatch):
+    monkeypatch.setattr(workers.joblib, "cpu_count", lambda: 64)
+    assert [workers.resolve_n_jobs(n_jobs) for n_jobs in (3, 100, -1, -2, -100)] == [3, 64, 64, 63, 1]
+    before = numba.get_num_threads()
+    numba.set_num_threads(1)
+    try:
+        assert workers.resolve_n_jobs(None) == 1
+    finally:
+        numba.set_num_threads(before)
+
+
+def test_an_install_with_no_writable_cache(tmp_path):
+    # Files where the cache folders would go stop root too, as permissions would not.
+    package = shutil.copytree(
+        Path(scgsne.__file__).parent, tmp_path / "scgsne", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for folder in [path.parent for path in package.rglob("__init__.py")]:
+        (folder / "__pycache__").touch()
+    blocked = str(package / "__pycache__" / "home")
+    env = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": blocked}
+    result = passes("import numpy, scgsne; scgsne.GSNE(0, n_iter=5).fit(numpy.eye(9))", env=env, cwd=tmp_path)
+    assert "Set the environment variable NUMBA_CACHE_DIR" in result.stderr
+
+
+def test_ctrl_c_stops_a_run_and_leaves_the_anndata():
+    script = """
+import os, signal, threading
+adata = anndata.AnnData(obsm={"X_pca": points})
+scgsne.tl.gsne(adata, n_iter=5, copy=True)
+timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+timer.start()
+try:
+    scgsne.tl.gsne(adata, n_iter=10**8)
+except KeyboardInterrupt:
+    timer.join()
+    print(list(adata.obsm), list(adata.uns), threading.active_count())
+"""
+    assert passes(PRELUDE + script).stdout.strip() == "['X_pca'] [] 1"
+
+
+def test_an_error_in_a_helper_reaches_the_caller(workers):
+    with pytest.raises(ZeroDivisionError):
+        workers.map(lambda item: 1 / item, [3, 2, 1, 0, 1, 2])

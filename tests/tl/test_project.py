@@ -1,0 +1,137 @@
+import numpy as np
+import pytest
+import scanpy as sc
+from sklearn.neighbors import KNeighborsClassifier
+
+import scgsne
+from scgsne import InputError
+
+from .. import oracle
+from ..helpers import cells, clusters, embedded, real_data, saved_and_read, untouched
+
+POINTS = clusters(500)
+
+
+@pytest.fixture
+def reference():
+    return embedded(cells(POINTS[:400].copy()))
+
+
+@pytest.fixture
+def query():
+    return cells(POINTS[400:].copy())
+
+
+def label_accuracy(known, known_labels, new, new_labels):
+    return KNeighborsClassifier(10).fit(known, known_labels).score(new, new_labels)
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_a_reference_from_disk_places_cells_as_the_estimator_does(reference, query, tmp_path, kind):
+    reference = saved_and_read(reference, tmp_path, kind)
+    with untouched(reference):
+        scgsne.tl.project(query, reference)
+    np.testing.assert_array_equal(query.obsm["X_gsne"], scgsne.GSNE().fit(POINTS[:400]).transform(POINTS[400:]))
+    assert label_accuracy(reference.obsm["X_gsne"], np.arange(400) % 5, query.obsm["X_gsne"], np.arange(100) % 5) == 1
+    assert "gsne_distance" in saved_and_read(query, tmp_path, kind).obs
+
+
+def test_keys_and_copy(query):
+    reference = embedded(cells(POINTS[:400]), key_added="X_atlas", n_pcs=5, floor="fit")
+    with untouched(query):
+        result = scgsne.tl.project(query, reference, basis="atlas", key_added="X_mapped", copy=True)
+    assert result.obsm["X_mapped"].shape == (100, 2)
+    assert result.obs["mapped_distance"].median() == pytest.approx(1, abs=0.2)
+
+
+def test_a_cosine_reference_ignores_the_length_of_a_cell(query):
+    reference = cells(POINTS[:400])
+    sc.pp.neighbors(reference, use_rep="X_pca", metric="cosine")
+    scgsne.tl.gsne(reference)
+    plain, longer = (scgsne.tl.project(cells(POINTS[400:] * k), reference, copy=True).obsm["X_gsne"] for k in (1, 64))
+    np.testing.assert_array_equal(plain, longer)
+
+
+def test_a_new_cell_type_is_far_from_the_reference(query):
+    known = np.arange(400) % 5 != 4
+    scgsne.tl.project(query, embedded(cells(POINTS[:400][known])))
+    is_new, distance = np.arange(100) % 5 == 4, query.obs["gsne_distance"]
+    assert distance[is_new].min() > 2 * distance[~is_new].max()
+
+
+def test_the_route_from_genes(pbmc):
+    held_out = np.arange(pbmc.n_obs) % 4 == 0
+    reference, query = pbmc[~held_out].copy(), pbmc[held_out].copy()
+    sc.pp.pca(reference, n_comps=30, mask_var=None)
+    sc.pp.neighbors(reference)
+    scgsne.tl.gsne(reference)
+
+    to_pca = lambda genes: (genes - reference.X.mean(axis=0)) @ reference.varm["PCs"]  # noqa: E731
+    np.testing.assert_allclose(to_pca(reference.X), reference.obsm["X_pca"], atol=1e-3)
+    query.obsm["X_pca"] = to_pca(query.X)
+    scgsne.tl.project(query, reference)
+    known, new = reference.obs["louvain"], query.obs["louvain"]
+    assert label_accuracy(reference.obsm["X_gsne"], known, query.obsm["X_gsne"], new) > 0.8
+
+    sc.pp.pca(query, n_comps=30, mask_var=None)
+    with pytest.warns(UserWarning, match="another space"):
+        scgsne.tl.project(query, reference)
+    scgsne.tl.project(reference[::-1].copy(), reference)  # centred too, but rightly
+
+
+def test_a_query_on_another_scale_is_flagged(reference):
+    with pytest.warns(UserWarning, match="another space.*times as far"):
+        scgsne.tl.project(cells(POINTS[400:] * 10), reference)
+
+
+def edited(adata, key):
+    adata.obsm[key][3, 1] += 0.01
+    return adata
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda adata: adata[:300], "subset"),
+        (lambda adata: adata[::-1], "has changed"),
+        (lambda adata: edited(adata, "X_pca"), "has changed"),
+        (lambda adata: edited(adata, "X_gsne"), "has changed"),
+        (lambda adata: adata.uns.clear() or adata, "no fitted model"),
+        (lambda adata: adata.uns["gsne"].update(format_version=2) or adata, "Upgrade"),
+        (lambda adata: embedded(adata, n_components=3, n_iter=5), "2-D maps only"),
+    ],
+)
+def test_an_unfit_reference_is_refused(reference, query, change, message):
+    with untouched(query), pytest.raises(InputError, match=message):
+        scgsne.tl.project(query, change(reference))
+
+
+def test_an_unfit_query_is_refused(reference, query):
+    with pytest.raises(InputError, match="has 5 columns"):
+        scgsne.tl.project(cells(POINTS[:, :5]), reference)
+    with pytest.raises(InputError, match="overwritten"):
+        scgsne.tl.project(reference, reference)
+    query.obsm["pca"] = query.obsm.pop("X_pca")
+    with pytest.raises(InputError, match="'X_pca' is not in `query"):
+        scgsne.tl.project(query, reference)
+
+
+def test_landmarks_give_a_good_map_that_takes_new_cells():
+    points = clusters(1500)
+    result = embedded(cells(points), n_landmarks=500)
+    embedding, landmarks = result.obsm["X_gsne"], result.uns["gsne"]["model"]["landmarks"]
+    np.testing.assert_array_equal(embedding[landmarks], scgsne.GSNE().fit_transform(points[landmarks]))
+    assert oracle.correlation(points, embedding) > 0.85
+    others = np.setdiff1d(np.arange(1500), landmarks)
+    np.testing.assert_array_equal(
+        scgsne.tl.project(cells(points[others]), result, copy=True).obsm["X_gsne"], embedding[others]
+    )
+
+
+def test_held_out_pbmcs_get_their_labels_as_in_a_joint_map():
+    adata = real_data("stephenson_pbmc")
+    new, labels = np.random.default_rng(0).random(adata.n_obs) < 0.2, adata.obs["label"].to_numpy()
+    joint, reference = embedded(adata).obsm["X_gsne"], embedded(adata[~new])
+    placed = scgsne.tl.project(adata[new], reference, copy=True).obsm["X_gsne"]
+    expected = label_accuracy(joint[~new], labels[~new], joint[new], labels[new])
+    assert label_accuracy(reference.obsm["X_gsne"], labels[~new], placed, labels[new]) > expected - 0.03
