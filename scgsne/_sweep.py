@@ -33,7 +33,7 @@ class Sweep:
 
 def as_lams(lams: Any) -> list[float]:
     """Return distinct values in increasing order, with 0 among them."""
-    if isinstance(lams, str) or not isinstance(lams, Iterable) or np.ndim(lams := list(lams)) != 1 or not lams:
+    if isinstance(lams, str) or not isinstance(lams, Iterable) or not (lams := list(lams)):
         raise InputError(f"`lams` must be a list of numbers, such as (0, 1, 5), not {lams!r}.")
     return sorted({0.0, *(as_lam(lam, "lams", also="") for lam in lams)})
 

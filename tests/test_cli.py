@@ -94,7 +94,7 @@ def test_a_mistake_is_one_line_and_changes_no_file(folder, capsys, command, mess
 
 
 FULL_DISK = "resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)); write(*args, **options)"
-KILLED = "write(*args, **options); os.truncate(args[1], 100); os.kill(os.getpid(), signal.{})"
+KILLED = "write(*args, **options); os.truncate(args[1], 100); os.kill(command, signal.{}); time.sleep(1)"
 
 
 @pytest.mark.parametrize(
@@ -105,12 +105,15 @@ KILLED = "write(*args, **options); os.truncate(args[1], 100); os.kill(os.getpid(
         ("old.h5ad", KILLED.format("SIGTERM"), 130),
         ("old.h5ad", KILLED.format("SIGKILL"), -9),
     ],
+    ids=["full h5ad", "full zarr", "terminated", "killed"],
 )
 def test_a_failed_write_leaves_the_old_files(folder, adata, name, fault, status):
     getattr(adata, writer := f"write_{name[4:]}")(name)
     before = contents(folder)
     script = f"""
-import os, resource, signal, sys, anndata
+import os, resource, signal, sys, time, anndata, multiprocessing
+multiprocessing.set_start_method("fork")
+command = os.getpid()
 from scgsne.__main__ import main
 write = anndata.AnnData.{writer}
 def failing(*args, **options): {fault}
@@ -123,7 +126,7 @@ sys.exit(main(["in.h5ad", "-o", "{name}", "--overwrite"]))
     assert before.items() <= after.items()
     if status > 0:
         assert after == before
-        assert "Traceback" not in result.stderr
+        assert len(result.stderr.splitlines()) == 1
 
 
 def test_the_demo_spares_an_earlier_picture(folder):

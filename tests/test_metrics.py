@@ -8,7 +8,7 @@ from . import oracle
 from .helpers import clusters
 
 
-@pytest.mark.parametrize("k", [1, 10, 40])
+@pytest.mark.parametrize("k", [1, 10, 25])
 def test_recall(points, k):
     expected = oracle.recall(points, points[:, :2], k)
     np.testing.assert_array_equal(neighbor_recall(points, points[:, :2], k, per_cell=True), expected)

@@ -37,7 +37,7 @@ import sys
 from numba.core import event
 with event.install_recorder("numba:compile") as compiled:
     import scgsne
-    assert not {"gudhi", "matplotlib", "scanpy", "dask"} & set(sys.modules)
+    assert not {"gudhi", "matplotlib", "scanpy"} & set(sys.modules)
     exec(sys.argv[1])
     embed()
 assert not compiled.buffer

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,7 +33,7 @@ class Output:
     def write(self) -> AnnData | None:
         adata = self.adata
         if self.copy:
-            adata = adata.to_memory(copy=True) if adata.isbacked else adata.copy()
+            adata = _copy(adata)
         elif adata.is_view:
             with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
                 adata.uns = dict(adata.uns)  # makes it an AnnData of its own, quietly, as sc.pp.neighbors does
@@ -40,3 +41,14 @@ class Output:
             for key, value in getattr(self, name).items():
                 getattr(adata, name)[key] = value
         return adata if self.copy else None
+
+
+def _copy(adata: AnnData) -> AnnData:
+    if not adata.isbacked:
+        return adata.copy()
+    if "X" in adata.file:
+        return adata.to_memory(copy=True)
+    # `to_memory` fails on a file without X.
+    mappings: dict[str, Any] = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm", "obsp", "varp")}
+    mappings["layers"] = {name: adata.layers[name] for name in adata.layers if name is not None}
+    return AnnData(obs=adata.obs.copy(), var=adata.var.copy(), **deepcopy(mappings))

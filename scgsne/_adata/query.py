@@ -1,5 +1,7 @@
 """New cells: finding the reference's representation in them, and noticing when it is not the same space."""
 
+from typing import Any
+
 import numpy as np
 from anndata import AnnData
 
@@ -48,9 +50,9 @@ def warn_if_foreign(representation: Representation, reference: Reference, remote
 def _is_centred(representation: Representation) -> bool:
     if representation.key == "X":  # scaled genes are centred in either
         return False
-    values = representation.lazy().astype(np.float64) if representation.is_dask else representation.values()
+    values = _values(representation)
     means = np.asarray(values.mean(axis=0, dtype=np.float64))
-    return bool(np.abs(means).max() < _CENTRED * np.asarray(values[:1000]).std(axis=0).mean())
+    return bool(np.abs(means).max() < _CENTRED * np.asarray(values[:1000], np.float64).std(axis=0).mean())
 
 
 def _has_same_spread(representation: Representation, reference: Reference) -> bool:
@@ -58,8 +60,9 @@ def _has_same_spread(representation: Representation, reference: Reference) -> bo
     fitted = reference.representation
     if representation.matrix.shape[0] != fitted.matrix.shape[0]:
         return False
-    ours, theirs = [
-        np.asarray(np.square(side.lazy() if side.is_dask else side.values()).sum(axis=0, dtype=np.float64))
-        for side in (representation, fitted)
-    ]
+    ours, theirs = (np.asarray(_values(side).std(axis=0, dtype=np.float64)) for side in (representation, fitted))
     return bool(np.allclose(ours, theirs, rtol=1e-4, atol=0))
+
+
+def _values(representation: Representation) -> Any:
+    return representation.lazy() if representation.is_dask else representation.values()

@@ -1,9 +1,11 @@
 """Reading through anndata, and writing so that a kill or a full disk leaves no broken file."""
 
+import io
+import multiprocessing
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +49,37 @@ def read_data(path: Path) -> AnnData:
 
 
 def write_data(adata: AnnData, path: Path) -> None:
-    with _replacing(path) as draft, anndata.settings.override(allow_write_nullable_strings=True):
+    with _replacing(path) as draft:
+        (_write if _is_zarr(path) else _write_in_child)(adata, draft)
+
+
+def _write(adata: AnnData, path: Path) -> None:
+    with anndata.settings.override(allow_write_nullable_strings=True):
         write = adata.write_zarr if _is_zarr(path) else adata.write_h5ad
-        write(draft, convert_strings_to_categoricals=False)
+        write(path, convert_strings_to_categoricals=False)
+
+
+def _write_in_child(adata: AnnData, path: Path) -> None:
+    """HDF5 can crash its process when the disk fills, which would leave the draft behind and say nothing."""
+    reasons, report = multiprocessing.Pipe(duplex=False)
+    child = multiprocessing.Process(target=_write_quietly, args=(adata, path, report))
+    child.start()
+    try:
+        child.join()
+    finally:
+        child.kill()
+        child.join()
+    if child.exitcode:
+        raise OSError(reasons.recv() if reasons.poll() else "the writer died. Is the disk full?")
+
+
+def _write_quietly(adata: AnnData, path: Path, report: Any) -> None:
+    with redirect_stderr(io.StringIO()):  # h5py prints a traceback for every object that it fails to close
+        try:
+            _write(adata, path)
+        except BaseException as error:
+            report.send(str(error)[:500])
+            os._exit(1)
 
 
 def write_figure(figure: Any, path: Path) -> None:
@@ -68,7 +98,7 @@ def _replacing(path: Path) -> Iterator[Path]:
             for written in filter(Path.is_file, (draft, *draft.rglob("*"))):
                 with written.open("rb+") as file:
                     os.fsync(file.fileno())
-        except (OSError, RuntimeError) as error:  # h5py reports a full disk as either
+        except OSError as error:
             raise OSError(f"Cannot write {path}: {error}") from error
         try:
             if draft.is_dir() and real.exists():  # a folder cannot be renamed over another

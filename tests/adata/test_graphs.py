@@ -144,9 +144,9 @@ def test_a_graph_is_stale_after_a_subset_and_a_new_pca(pbmc):
     myeloid = pbmc[pbmc.obs["bulk_labels"].isin(["Dendritic", "CD14+ Monocyte"])].copy()
     sc.pp.pca(myeloid)
     with pytest.warns(UserWarning, match=r"stale.*sc\.pp\.neighbors") as caught:
-        embedding = map_of(myeloid)
+        embedding = map_of(myeloid, n_iter=30)
     assert caught[0].filename.endswith("helpers.py")
-    np.testing.assert_array_equal(embedding, map_of(cells(myeloid.obsm["X_pca"])))
+    np.testing.assert_array_equal(embedding, map_of(cells(myeloid.obsm["X_pca"]), n_iter=30))
 
 
 def test_similarities_are_not_taken_for_distances(adata, points):

@@ -60,6 +60,7 @@ def test_starts(adata, points):
 
 
 def test_paga_start(adata, points):
+    sc.pp.neighbors(adata, 70, use_rep="X_pca")  # PAGA needs an edge between groups
     sc.tl.paga(adata, groups="label")
     with pytest.raises(InputError, match=r"sc\.pl\.paga"):
         map_of(adata, init_pos="paga")
