@@ -17,7 +17,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(record=True) as caught:  # held back, so that a mistake is one line
             warnings.simplefilter("default", UserWarning)
             arguments = parse_arguments(argv)
-            _load_scanpy()
             (run_demo if arguments.input is None else embed_file)(arguments)
     except (InputError, OSError, MemoryError) as error:
         _report("error", str(error) or "Out of memory.")
@@ -30,13 +29,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     for warning in caught:
         _report("warning", warning.message)
     return 0
-
-
-def _load_scanpy() -> None:
-    try:
-        import scanpy  # noqa: F401
-    except RuntimeError as error:  # its own kernels insist on a cache
-        raise InputError(f"scanpy cannot start ({error}). Set NUMBA_CACHE_DIR to a writable folder.") from error
 
 
 def _report(level: str, message: object) -> None:

@@ -105,7 +105,11 @@ def test_an_install_with_no_writable_cache(tmp_path):
         (folder / "__pycache__").touch()
     blocked = str(package / "__pycache__" / "home")
     env = {"HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": blocked}
-    result = passes("import numpy, scgsne; scgsne.GSNE(0, n_iter=5).fit(numpy.eye(9))", env=env, cwd=tmp_path)
+    result = passes(
+        "import anndata, numpy, scgsne; scgsne.tl.gsne(anndata.AnnData(numpy.eye(9)), 0, n_iter=5)",
+        env=env,
+        cwd=tmp_path,
+    )
     assert "Set the environment variable NUMBA_CACHE_DIR" in result.stderr
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _log
+from .. import _scanpy
 from .._core.workers import Workers
 from .._errors import InputError, missing_key, warn
 from .graph import StoredGraph, graph_keys
@@ -43,7 +43,7 @@ def read_basis(adata: AnnData, key: str, rows: np.ndarray | None) -> np.ndarray:
     matrix: Any = adata.obsm[key]
     is_wide_pca = key.removeprefix("X_") == "pca" and matrix.shape[1] > 3
     if is_wide_pca:
-        _log.info(f"    judging {key!r} by its first two components, as it is drawn")
+        _scanpy.info(f"    judging {key!r} by its first two components, as it is drawn")
     return Representation(key, matrix, 2 if is_wide_pca else matrix.shape[-1]).values(rows)
 
 

@@ -50,5 +50,5 @@ def _copy(adata: AnnData) -> AnnData:
         return adata.to_memory(copy=True)
     # `to_memory` fails on a file without X.
     mappings: dict[str, Any] = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm", "obsp", "varp")}
-    mappings["layers"] = {name: adata.layers[name] for name in adata.layers if name is not None}
+    mappings["layers"] = {name: adata.layers[name] for name in adata.layers.keys() if name is not None}  # noqa: SIM118
     return AnnData(obs=adata.obs.copy(), var=adata.var.copy(), **deepcopy(mappings))

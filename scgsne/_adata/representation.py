@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from anndata import AnnData
 
+from .. import _scanpy
 from .._checks import as_finite_matrix, as_integer, as_points, as_table
 from .._core.distances import to_euclidean
 from .._errors import InputError, missing_key, warn
@@ -65,8 +66,6 @@ class Representation:
 
 def choose_representation(adata: AnnData, use_rep: str | None, n_pcs: int | None) -> Representation:
     """Follow scanpy: `use_rep`, else `X` if it is narrow, else the PCA, computed if need be."""
-    from scanpy import settings
-
     n_pcs = None if n_pcs is None else as_integer("n_pcs", n_pcs, 0)
     if (key := representation_key(adata, use_rep, n_pcs)) is not None:
         return named_representation(adata, key, None if key == "X" else n_pcs)
@@ -74,17 +73,15 @@ def choose_representation(adata: AnnData, use_rep: str | None, n_pcs: int | None
         raise InputError(
             f"The AnnData has neither `X` nor a PCA. Pass `use_rep` with one of its `obsm` keys: {list(adata.obsm)}."
         )
-    pca = _compute_pca(adata, n_pcs or settings.N_PCS)
+    pca = _compute_pca(adata, n_pcs or _scanpy.default_n_pcs())
     return replace(named_representation(pca, "X_pca", None), new_pca=pca)
 
 
 def representation_key(adata: AnnData, use_rep: str | None, n_pcs: int | None) -> str | None:
     """Return "X" or a key of `obsm`; None if scanpy would run a PCA first."""
-    from scanpy import settings
-
     if use_rep is not None:
         return "X" if isinstance(use_rep, str) and use_rep == "X" else obsm_key(adata, use_rep)
-    if n_pcs == 0 or (adata.n_vars <= settings.N_PCS and _has_x(adata)):
+    if n_pcs == 0 or (adata.n_vars <= _scanpy.default_n_pcs() and _has_x(adata)):
         return "X"
     return find_obsm(adata, "pca")
 
@@ -115,8 +112,6 @@ def _has_x(adata: AnnData) -> bool:
 
 
 def _compute_pca(adata: AnnData, n_comps: int) -> AnnData:
-    from scanpy import pp
-
     genes = {name: np.asarray(adata.var[name]) for name in ["highly_variable"] if name in adata.var}
     scratch = AnnData(as_finite_matrix(adata.X, "`X`"), var=genes or None)
     warn(
@@ -124,5 +119,5 @@ def _compute_pca(adata: AnnData, n_comps: int) -> AnnData:
         "Pass use_rep='X' to use the variables themselves."
     )
     n_genes = int(genes["highly_variable"].sum()) if "highly_variable" in genes else adata.n_vars
-    pp.pca(scratch, n_comps=min(n_comps, adata.n_obs - 1, n_genes - 1))
+    _scanpy.load().pp.pca(scratch, n_comps=min(n_comps, adata.n_obs - 1, n_genes - 1))
     return scratch

@@ -5,17 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from anndata import AnnData
 
-from .. import _log
+from .. import _scanpy
 from .._checks import as_integer
 from .._core.distances import ANGULAR_METRICS
 from .._core.neighbors import (
     MAX_DEFAULT_PERPLEXITY,
-    NEIGHBORS_PER_PERPLEXITY,
     Neighbors,
     default_perplexity,
     find_neighbors,
 )
-from .._core.settings import Settings
+from .._core.settings import NEIGHBORS_PER_PERPLEXITY, Settings
 from .._core.workers import Workers
 from .._errors import InputError, warn
 from .graph import Edges, StoredGraph
@@ -50,7 +49,7 @@ class Source:
         graph, representation = self.graph, self.representation
         searching = f"{self.obstacle}: searching for {representation.metric} neighbours in {representation}."
         if graph is not None and self.edges is not None:
-            _log.info(f"    using the {graph} and {representation}")
+            _scanpy.info(f"    using the {graph} and {representation}")
             if graph.integration and self.is_stale:
                 warn(f"The {graph} no longer matches {representation}. It is used all the same; build it again.")
         elif graph is not None and graph.integration:
@@ -58,7 +57,7 @@ class Source:
         elif self.is_stale:
             warn(f"{searching} Run `sc.pp.neighbors` again, since other tools still read the old graph.")
         else:
-            _log.info(f"    {searching}")
+            _scanpy.info(f"    {searching}")
 
 
 def find_source(adata: AnnData, request: Request, workers: Workers, most_neighbors: float = 0) -> Source:

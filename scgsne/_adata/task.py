@@ -8,9 +8,8 @@ from anndata import AnnData
 
 from .._checks import require_variation
 from .._core.distances import to_euclidean
-from .._core.neighbors import NEIGHBORS_PER_PERPLEXITY
 from .._core.problem import Problem
-from .._core.settings import Settings
+from .._core.settings import NEIGHBORS_PER_PERPLEXITY, Settings
 from .._core.workers import Workers
 from .blockwise import require_finite
 from .source import Request, Source, find_source, find_source_neighbors

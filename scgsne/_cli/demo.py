@@ -4,18 +4,18 @@ from argparse import Namespace
 from itertools import chain, count
 from pathlib import Path
 
-from .. import metrics, pl, tl
+from .. import _scanpy, metrics, pl, tl
 from .files import PLOT_SUFFIXES, require_destination, write_figure
 
 
 def run_demo(arguments: Namespace) -> None:
-    import scanpy as sc
     from matplotlib.figure import Figure
 
     names = chain(["gsne_demo.png"], (f"gsne_demo_{number}.png" for number in count(2)))
     picture = arguments.plot or next(path for path in map(Path, names) if arguments.overwrite or not path.exists())
     require_destination(picture, PLOT_SUFFIXES, [], overwrite=arguments.overwrite)
 
+    sc = _scanpy.load()
     adata = sc.datasets.pbmc68k_reduced()
     data = adata.obsm["X_pca"]
     sc.tl.tsne(adata, n_pcs=data.shape[1])

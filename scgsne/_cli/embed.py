@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .. import pl, tl
+from .. import _scanpy, pl, tl
 from .._adata.bases import BASELINES, map_keys
 from .._adata.graph import StoredGraph
 from .._adata.representation import representation_key
@@ -16,6 +16,8 @@ from .files import read_data, write_data, write_figure
 
 
 def embed_file(arguments: Namespace) -> None:
+    if arguments.plot is not None:
+        _scanpy.load()  # if it cannot start, say so before the work
     adata = read_data(arguments.input)
     color = arguments.color
     genes = adata.var_names if adata.raw is None else adata.raw.var_names  # where scanpy's plots look

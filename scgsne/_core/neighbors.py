@@ -10,12 +10,11 @@ from faiss.contrib.ivf_tools import add_preassigned
 
 from .._errors import warn
 from .distances import squared_distance_matrix
-from .settings import Settings
+from .settings import NEIGHBORS_PER_PERPLEXITY, Settings
 from .workers import Workers, blocks
 
 DEFAULT_NEIGHBORS = 14  # what sc.pp.neighbors stores
 MAX_DEFAULT_PERPLEXITY = 30.0
-NEIGHBORS_PER_PERPLEXITY = 3
 
 _EXACT_SEARCH_CELLS = 4096
 # A fixed number of cells is scanned for each query, so the search is linear in the cells.

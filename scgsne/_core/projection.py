@@ -20,6 +20,7 @@ from .layout import Layout
 from .mesh import gather
 from .neighbors import NeighborIndex
 from .optimizer import accelerate
+from .settings import NEIGHBORS_PER_PERPLEXITY
 from .target import Target
 from .workers import Workers, blocks
 
@@ -57,7 +58,7 @@ class Projector:
             raise InputError("New cells can be placed on 2-D maps only. Embed the reference with n_components=2.")
         self._embedding = np.array(embedding, np.float32, order="C")
         self._perplexity = model.perplexity
-        self._n_neighbors = min(model.n_neighbors, math.ceil(3 * model.perplexity))
+        self._n_neighbors = min(model.n_neighbors, math.ceil(NEIGHBORS_PER_PERPLEXITY * model.perplexity))
         self._index = NeighborIndex(points, workers)
         self._target = Target(points, model.preparation, workers)
         self._fields = _build_fields(self._embedding, self._target, model, workers)

@@ -7,7 +7,9 @@ from .._checks import as_choice, as_flag, as_integer, as_number, as_seed, is_wor
 from .._errors import InputError
 
 MAX_EXACT_CELLS = 10_000  # all pairs: 400 MB a matrix
-_PAIRS_BEAT_MESH_CELLS = 1_500  # where the two take the same time on PBMC data
+MAX_EDGES = 300_000_000  # about 12 GB while P is symmetrised
+NEIGHBORS_PER_PERPLEXITY = 3
+_PAIRS_BEAT_MESH_CELLS = 1_500  # the mesh is quicker from 1,000; up to here exact forces cost under 0.2 s more
 _HUGE = 1e12  # keeps every product of options inside float32
 
 
@@ -41,6 +43,11 @@ class Settings:
     def require_size(self, n_cells: int, name: str) -> None:
         """Refuse a number of cells that these settings cannot serve, before any of them is read."""
         require_cells(n_cells, name)
+        if self.perplexity and n_cells * min(NEIGHBORS_PER_PERPLEXITY * self.perplexity, n_cells) > MAX_EDGES:
+            raise InputError(
+                f"perplexity={self.perplexity:g} on {n_cells:,} cells needs more than the limit of {MAX_EDGES:,} "
+                f"edges. The largest allowed is {MAX_EDGES // (NEIGHBORS_PER_PERPLEXITY * n_cells)}."
+            )
         if n_cells > MAX_EXACT_CELLS and (self.method == "exact" or self.n_components == 3):
             cause, fix = (
                 ("n_components=3", "n_components=2") if self.n_components == 3 else ("method='exact'", "method='auto'")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata import AnnData
 
+from .. import _scanpy
 from .._adata.bases import BASELINES
 from .._adata.keys import find_obsm, require_anndata
 from .._adata.record import require_known_format
@@ -78,9 +79,8 @@ def legend(ax: "Axes", handles: Sequence["Artist"], **options: Any) -> None:
 
 def finish(drawn: Any, show: bool | None) -> Any:
     from matplotlib import pyplot as plt
-    from scanpy import settings
 
-    if settings.autoshow if show is None else show:
+    if _scanpy.load().settings.autoshow if show is None else show:
         plt.show()
         return None
     return drawn

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata import AnnData
 
+from .. import _scanpy
 from .._errors import InputError
 from ._canvas import finish, legend, literal_text, map_key
 
@@ -27,15 +28,15 @@ def gsne(
     **kwargs
         Passed to :func:`scanpy.pl.embedding`, but for `save`: pass `show=False` and call `ax.figure.savefig`.
     """
-    from scanpy import pl
-
     key = map_key(adata, basis)
     if kwargs.get("save"):
         raise InputError("`save` would write the plot before its axes are made equal. Use `show=False` and `savefig`.")
     return_fig = kwargs.pop("return_fig", False)
     with literal_text(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "No artists with labels")  # when all begin with `_`
-        drawn = pl.embedding(adata, basis if key in (basis, f"X_{basis}") else key, ax=ax, show=False, **kwargs)
+        drawn = _scanpy.load().pl.embedding(
+            adata, basis if key in (basis, f"X_{basis}") else key, ax=ax, show=False, **kwargs
+        )
         for panel in np.ravel(drawn):
             panel.set_aspect("equal", adjustable="datalim")
             _restore_hidden_labels(panel)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _log
+from .. import _scanpy
 from .._adata.bases import find_bases, find_original, masked_rows, read_basis, warn_of_other_origins
 from .._adata.keys import as_key
 from .._adata.output import Output
@@ -96,7 +96,7 @@ def compare_topology(
         original = source.representation
         data = original.read(rows)
         require_variation(data, original.name)
-        _log.info(f"comparing the topology of {list(maps)} with {original}")
+        _scanpy.info(f"comparing the topology of {list(maps)} with {original}")
         warn_of_other_origins(adata, keys, original)
         if rows is not None:
             source = source.without_graph("The masked cells need a graph of their own")
@@ -108,7 +108,7 @@ def compare_topology(
         entrants = {name: (points, euclidean(points)) for name, points in maps.items()}
         entrants["shuffled"] = data[shuffle], lambda cells: distances(shuffle[cells])
         entrants["random"] = noise, euclidean(noise)
-        verdicts = judge.verdicts(entrants, progress=_log.shows_progress())
+        verdicts = judge.verdicts(entrants, progress=_scanpy.shows_progress())
 
     samples = judge.samples if rows is None else rows[judge.samples]
     params = {**asdict(protocol), **original.params, "n_samples": len(samples), "sample_size": samples.shape[1]}
@@ -121,7 +121,7 @@ def compare_topology(
         maps={name: _stored(verdict.shape) for name, verdict in verdicts.items()},
     )
     original.add_new_pca(output)
-    _log.info(f"    finished: added `uns[{uns_key!r}]`")
+    _scanpy.info(f"    finished: added `uns[{uns_key!r}]`")
     return output.write()
 
 

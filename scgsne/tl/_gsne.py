@@ -3,7 +3,7 @@ from typing import Any, Literal
 import numpy as np
 from anndata import AnnData
 
-from .. import _log
+from .. import _scanpy
 from .._adata.blockwise import place_cells
 from .._adata.keys import result_keys
 from .._adata.output import Output
@@ -119,8 +119,8 @@ def gsne(
     if n_landmarks is not None and settings.n_components != 2:
         raise InputError("`n_landmarks` needs n_components=2, since cells can be placed on 2-D maps only.")
 
-    _log.info("computing g-SNE")
-    progress = _log.shows_progress()
+    _scanpy.info("computing g-SNE")
+    progress = _scanpy.shows_progress()
     with Workers(n_jobs) as workers:
         task = EmbeddingTask.read(
             adata, Request(use_rep, n_pcs, neighbors_key), init_pos, settings, workers, n_landmarks
@@ -138,5 +138,5 @@ def gsne(
         record["lam_selection"] = swept.summary()
     task.source.representation.add_new_pca(output)
     output.obsm[obsm_key], output.uns[uns_key] = embedding, record
-    _log.info(f"    finished with lam={fit.model.lam:g}: added `obsm[{obsm_key!r}]` and `uns[{uns_key!r}]`")
+    _scanpy.info(f"    finished with lam={fit.model.lam:g}: added `obsm[{obsm_key!r}]` and `uns[{uns_key!r}]`")
     return output.write()

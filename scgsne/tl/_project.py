@@ -1,6 +1,6 @@
 from anndata import AnnData
 
-from .. import _log
+from .. import _scanpy
 from .._adata.blockwise import place_cells
 from .._adata.keys import as_key, require_anndata
 from .._adata.output import Output
@@ -65,10 +65,10 @@ def project(
         raise InputError("The query is the reference, whose map would be overwritten. Pass `key_added` or copy=True.")
     representation = query_representation(query, reference, fitted.representation)
 
-    _log.info(f"placing {query.n_obs:,} cells on {fitted.key!r} by {representation}")
+    _scanpy.info(f"placing {query.n_obs:,} cells on {fitted.key!r} by {representation}")
     with Workers(n_jobs) as workers:
         projector = Projector(fitted.points, fitted.embedding, fitted.model, workers)
-        placement = place_cells(projector, representation, workers, progress=_log.shows_progress())
+        placement = place_cells(projector, representation, workers, progress=_scanpy.shows_progress())
     warn_if_foreign(representation, fitted, placement.remoteness)
 
     output.obsm[key] = placement.positions

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .. import _log
+from .. import _scanpy
 from .._adata.keys import as_key
 from .._adata.output import Output
 from .._adata.record import map_record, new_record
@@ -73,10 +73,10 @@ def sweep_lam(
     uns_key = "gsne_sweep" if key_added is None else as_key("key_added", key_added)
     stem = "gsne" if key_added is None else uns_key.removeprefix("X_")
 
-    _log.info(f"computing g-SNE at lam={lams}")
+    _scanpy.info(f"computing g-SNE at lam={lams}")
     with Workers(n_jobs) as workers:
         task = EmbeddingTask.read(adata, request, gsne_options.get("init_pos", "pca"), settings, workers)
-        swept = sweep(task.points, task.problem, settings, lams, protocol, workers, progress=_log.shows_progress())
+        swept = sweep(task.points, task.problem, settings, lams, protocol, workers, progress=_scanpy.shows_progress())
 
     keys = [f"X_{stem}_lam{np.format_float_positional(lam, trim='-')}" for lam in lams]
     for key, fit in zip(keys, swept.fits.values(), strict=True):
@@ -87,5 +87,5 @@ def sweep_lam(
         best_lam=swept.best_lam,
     )
     task.source.representation.add_new_pca(output)
-    _log.info(f"    finished: lam={swept.best_lam:g} is recommended; added `uns[{uns_key!r}]`")
+    _scanpy.info(f"    finished: lam={swept.best_lam:g} is recommended; added `uns[{uns_key!r}]`")
     return output.write()

@@ -166,6 +166,11 @@ def test_all_pairs_is_refused_before_a_cell_is_read(options):
         scgsne.tl.gsne(cells(np.full((10_001, 2), np.nan)), **options)
 
 
+def test_a_perplexity_that_would_exhaust_memory_is_refused():
+    with pytest.raises(InputError, match="largest allowed is 1000"):
+        scgsne.tl.gsne(cells(np.full((100_000, 2), np.nan)), perplexity=1001)
+
+
 def test_a_huge_sparse_matrix_is_not_densified():
     with pytest.raises(InputError, match=r"past the limit.*sc\.pp\.pca"):
         scgsne.tl.gsne(ad.AnnData(sparse.csr_matrix((60_000, 20_000), dtype=np.float32)), use_rep="X")
