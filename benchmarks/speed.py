@@ -8,7 +8,7 @@ import peers
 from common import interleaved, load, publish, scores
 
 ROUNDS = {"pbmc3k": 9, "stephenson_pbmc": 3, "fashion70k": 3, "bodenmiller_cytof": 3}
-SLOWEST = ("t-SNE, scranpy", "t-SNE, openTSNE")  # left out from 70,000 cells
+MOST_CELLS = {"t-SNE, scranpy": 20_000, "t-SNE, openTSNE": 20_000, "t-SNE, manifolds-rs": 100_000}  # then far behind
 
 
 def main():
@@ -19,7 +19,7 @@ def main():
 
     for data in sys.argv[1:] or ROUNDS:
         points = load(data).obsm["X_pca"]
-        names = [name for name in peers.METHODS if len(points) < 70_000 or name not in SLOWEST]
+        names = [name for name in peers.METHODS if len(points) <= MOST_CELLS.get(name, np.inf)]
         times, maps = interleaved({name: partial(peers.METHODS[name], points) for name in names}, ROUNDS[data])
         rows = [
             {

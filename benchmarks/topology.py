@@ -14,7 +14,7 @@ SETS = (
     *("pbmc3k", "pbmc_facs", "kang_ifnb", "paul15", "malaria_berghei", "cell_lines"),
     *("stephenson_pbmc", "braun_ipc_cycle", "bodenmiller_cytof"),
 )
-MOST_CELLS = 30_000
+MOST_CELLS, SAMPLED_CELLS = 30_000, 10_000
 LOOPS = ("malaria_berghei", "braun_ipc_cycle")
 MAPS = {
     **{f"gsne_lam{lam}": f"g-SNE, λ = {lam}" for lam in (0, 1, 2.5, 5)},
@@ -28,7 +28,7 @@ warnings.simplefilter("ignore", scgsne.CollapseWarning)
 def with_maps(name):
     adata = load(name)
     if adata.n_obs > MOST_CELLS:
-        adata = sc.pp.sample(adata, n=MOST_CELLS, rng=0, copy=True)
+        adata = sc.pp.sample(adata, n=SAMPLED_CELLS, rng=0, copy=True)
     points = adata.obsm["X_pca"]
     store_graph(adata)
     scgsne.tl.sweep_lam(adata, n_jobs=THREADS)

@@ -25,7 +25,10 @@ def main():
     rows = []
     for name, kernel in (kernels | {"optimizer._step": optimizer._step}).items():
         code = kernel.inspect_asm(kernel.signatures[0])
-        counts = {kind: len(re.findall(rf"v(?:f\w+|mul|add|div){end}\b", code)) for kind, end in (("packed", "ps"), ("scalar", "ss"))}
+        counts = {
+            kind: len(re.findall(rf"v(?:f\w+|mul|add|div){end}\b", code))
+            for kind, end in (("packed", "ps"), ("scalar", "ss"))
+        }
         rows.append({"kernel": f"`{name}`", **counts})
     publish("vectorised", rows)
 

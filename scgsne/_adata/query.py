@@ -10,7 +10,7 @@ from .blockwise import require_finite
 from .record import Reference
 from .representation import Representation, named_representation
 
-_MOST_TYPICAL_REMOTENESS = 2.0  # held-out cells have a median of 1
+_MOST_TYPICAL_REMOTENESS = 2.0  # held-out cells have a median of about 1.1
 _CENTRED = 1e-4  # in standard deviations; the mean of a million cells drawn at random is off by 1e-3
 
 

@@ -30,7 +30,7 @@ _RATE = np.float32(0.1)
 _MAX_STEP = np.float32(1)
 _MARGIN = 0.1  # of the map's extent: how far outside it a new cell may go
 _SPACING, _GLOBAL_NODES = 0.5, 64  # finer than in a fit, since the fields are built only once
-_TYPICAL_CELLS = 1000
+_LEAST_REACH = 0.1  # of the median; copies of one cell have none
 
 
 class Fields(NamedTuple):
@@ -47,7 +47,9 @@ class Fields(NamedTuple):
 @dataclass(frozen=True)
 class Placement:
     positions: np.ndarray
-    remoteness: np.ndarray  # mean distance to the nearest reference cells, over the reference's own median of it
+    # The mean distance to the nearest reference cells, over that of those cells to theirs. Dividing by one
+    # median for the whole reference found left-out cell types less well, and flagged known, sparse ones.
+    remoteness: np.ndarray
 
 
 class Projector:
@@ -62,9 +64,9 @@ class Projector:
         self._index = NeighborIndex(points, workers)
         self._target = Target(points, model.preparation, workers)
         self._fields = _build_fields(self._embedding, self._target, model, workers)
-        some = np.arange(0, len(points), max(1, len(points) // _TYPICAL_CELLS))
-        reaches = _reach(self._index.among_itself(self._n_neighbors, workers, some)[1])
-        self._typical_reach = float(np.median(reaches[reaches > 0])) if reaches.any() else 1.0
+        reaches = _reach(self._index.among_itself(self._n_neighbors, workers)[1])
+        typical = np.median(reaches[reaches > 0]) if reaches.any() else 1.0
+        self._reaches = np.maximum(reaches, _LEAST_REACH * typical)
 
     def place(self, points: np.ndarray, workers: Workers) -> Placement:
         placement = Placement(np.empty((len(points), 2), np.float32), np.empty(len(points), np.float32))
@@ -77,7 +79,7 @@ class Projector:
             placement.positions[rows] = np.median(neighbors[:, :_START_NEIGHBORS], axis=1)
             receivers = self._target.receivers_of_new(points[rows], workers)
             _settle(placement.positions[rows], neighbors, weights, receivers, self._fields)
-            placement.remoteness[rows] = _reach(squared) / self._typical_reach
+            placement.remoteness[rows] = _reach(squared) / self._reaches[indices].mean(axis=1)
 
         if len(points):
             workers.map(place_block, blocks(len(points), 512))

@@ -50,8 +50,8 @@ def project(
     `obsm["X_gsne"]`
         The positions on the reference's map.
     `obs["gsne_distance"]`
-        The mean distance to the nearest reference cells, in the representation, where 1 is typical within the
-        reference. Every cell lands somewhere; one with a high value is unlike the cells that it lands among.
+        The mean distance to the nearest reference cells, in the representation, over that of those cells to their
+        own. Every cell lands somewhere; one far above 1 is unlike the cells that it lands among.
     `uns["gsne"]`
         The representation that was used.
     """

@@ -41,7 +41,7 @@ def test_keys_and_copy(query):
     with untouched(query):
         result = scgsne.tl.project(query, reference, basis="atlas", key_added="X_mapped", copy=True)
     assert result.obsm["X_mapped"].shape == (100, 2)
-    assert result.obs["mapped_distance"].median() == pytest.approx(1, abs=0.2)
+    assert result.obs["mapped_distance"].median() == pytest.approx(1, abs=0.25)
 
 
 def test_a_cosine_reference_ignores_the_length_of_a_cell(query):
