@@ -87,11 +87,13 @@ def interleaved(functions, rounds, budget=25):
 
 
 def publish(name, rows):
-    """Write the table that the docs include."""
+    """Replace the table of this name on the benchmarks page."""
     table = pd.DataFrame(rows).map(lambda value: f"{value:.3f}" if isinstance(value, float) else value)
     text = table.fillna("").replace("nan", "").to_markdown(index=False, disable_numparse=True)
-    (ROOT / "docs" / "results" / f"{name}.md").write_text(text + "\n")
     print(text, flush=True)
+    page, marker = ROOT / "docs" / "benchmarks.md", f"<!-- table {name} -->"
+    before, rest = page.read_text().split(marker)
+    page.write_text(f"{before}{marker}\n\n{text}\n\n{rest[rest.index('<!-- end -->') :]}")
 
 
 def save_figure(figure, name, dpi=80):

@@ -3,7 +3,7 @@ import scgsne
 project = "scgsne"
 release = scgsne.__version__
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-exclude_patterns = ["_build", "results", "**/.ipynb_checkpoints"]
+exclude_patterns = ["_build", "**/.ipynb_checkpoints"]
 html_theme = "furo"
 default_role = "literal"
 autodoc_typehints = "none"

@@ -89,7 +89,7 @@ class StoredGraph:
         matrix = in_memory(self.distances)
         n_cells = matrix.shape[0]
         meant = None if self.n_neighbors is None else self.n_neighbors - 1
-        if sparse.issparse(matrix) or np.count_nonzero(matrix[0]) < n_cells / 2:
+        if sparse.issparse(matrix) or np.median((matrix[:50] == 0).sum(axis=1)) > 1:  # zeros stand for no edge
             matrix = sparse.csr_array(matrix)
             usual = int(np.median(np.diff(matrix.indptr) - _holds_itself(matrix)))
             width = max(usual, meant or 1)

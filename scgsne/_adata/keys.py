@@ -13,6 +13,13 @@ def require_anndata(adata: object, name: str = "adata") -> None:
         raise InputError(f"`{name}` must be an AnnData, not {type(adata).__name__}. For arrays, use `scgsne.GSNE`.")
 
 
+def has_x(adata: AnnData) -> bool:
+    try:
+        return adata.n_vars > 0 and adata.X is not None
+    except KeyError:  # a backed file without one
+        return False
+
+
 def as_key(name: str, key: object) -> str:
     """Check a key that will be written: h5ad and zarr make it a path."""
     if not isinstance(key, str) or key in ("", ".", "..") or "/" in key:

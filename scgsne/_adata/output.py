@@ -11,7 +11,7 @@ from anndata import AnnData, ImplicitModificationWarning
 
 from .._checks import as_flag
 from .._errors import InputError
-from .keys import require_anndata
+from .keys import has_x, require_anndata
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Output:
             adata = _copy(adata)
         elif adata.is_view:
             with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
-                adata.uns = dict(adata.uns)  # makes it an AnnData of its own, quietly, as sc.pp.neighbors does
+                adata.uns = deepcopy(dict(adata.uns))  # detaches it from its parent, as sc.pp.neighbors does
         for name in ("obsm", "obs", "uns", "varm"):
             for key, value in getattr(self, name).items():
                 getattr(adata, name)[key] = value
@@ -46,7 +46,7 @@ class Output:
 def _copy(adata: AnnData) -> AnnData:
     if not adata.isbacked:
         return adata.copy()
-    if "X" in adata.file:
+    if has_x(adata):
         return adata.to_memory(copy=True)
     # `to_memory` fails on a file without X.
     mappings: dict[str, Any] = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm", "obsp", "varp")}

@@ -11,7 +11,7 @@ from .. import _scanpy
 from .._checks import as_finite_matrix, as_integer, as_points, as_table
 from .._core.distances import to_euclidean
 from .._errors import InputError, missing_key, warn
-from .keys import find_obsm, obsm_key
+from .keys import find_obsm, has_x, obsm_key
 from .output import Output
 
 
@@ -69,7 +69,7 @@ def choose_representation(adata: AnnData, use_rep: str | None, n_pcs: int | None
     n_pcs = None if n_pcs is None else as_integer("n_pcs", n_pcs, 0)
     if (key := representation_key(adata, use_rep, n_pcs)) is not None:
         return named_representation(adata, key, None if key == "X" else n_pcs)
-    if not _has_x(adata):
+    if not has_x(adata):
         raise InputError(
             f"The AnnData has neither `X` nor a PCA. Pass `use_rep` with one of its `obsm` keys: {list(adata.obsm)}."
         )
@@ -81,13 +81,13 @@ def representation_key(adata: AnnData, use_rep: str | None, n_pcs: int | None) -
     """Return "X" or a key of `obsm`; None if scanpy would run a PCA first."""
     if use_rep is not None:
         return "X" if isinstance(use_rep, str) and use_rep == "X" else obsm_key(adata, use_rep)
-    if n_pcs == 0 or (adata.n_vars <= _scanpy.default_n_pcs() and _has_x(adata)):
+    if n_pcs == 0 or (adata.n_vars <= _scanpy.default_n_pcs() and has_x(adata)):
         return "X"
     return find_obsm(adata, "pca")
 
 
 def named_representation(adata: AnnData, key: str, n_columns: int | None) -> Representation:
-    if key == "X" and not _has_x(adata):
+    if key == "X" and not has_x(adata):
         raise InputError(f"The AnnData has no `X`. Pass `use_rep` with one of its `obsm` keys: {list(adata.obsm)}.")
     whole = Representation(key, adata.X if key == "X" else adata.obsm[key], 0)
     width = as_table(whole.matrix, whole.name).shape[1]
@@ -103,12 +103,6 @@ def recorded_representation(adata: AnnData, params: Mapping[str, Any]) -> Repres
     if (key := str(params["use_rep"])) != "X" and key not in adata.obsm:
         raise missing_key(key, "`adata.obsm`, though the map was made from it", adata.obsm)
     return named_representation(adata, key, int(params["n_pcs"])).measured_by(str(params["metric"]))
-
-
-def _has_x(adata: AnnData) -> bool:
-    if adata.isbacked:  # asking a file without X for it raises
-        return adata.n_vars > 0 and "X" in adata.file
-    return adata.n_vars > 0 and adata.X is not None
 
 
 def _compute_pca(adata: AnnData, n_comps: int) -> AnnData:

@@ -75,6 +75,13 @@ def test_other_graphs_of_scanpy(adata, points, options):
     assert_good_map(points, result.obsm["X_gsne"])
 
 
+def test_a_small_dense_graph_is_not_taken_for_all_pairs(points):
+    adata = with_graph(cells(points[:20]), points[:20])
+    clean = map_of(adata, n_iter=30)
+    adata.obsp["distances"] = adata.obsp["distances"].toarray()
+    np.testing.assert_array_equal(map_of(adata, n_iter=30), clean)
+
+
 def test_rows_of_differing_length(adata, points):
     adata.obsp["distances"] = adata.obsp["distances"].maximum(adata.obsp["distances"].T)
     assert params(adata)["graph"] == "stored"
@@ -136,6 +143,7 @@ def test_a_subset_is_searched_again(adata, points, log, copy):
     scgsne.tl.gsne(subset)
     assert "has lost" in log.getvalue()
     assert "X_gsne" not in adata.obsm
+    assert subset.uns["neighbors"] is not adata.uns["neighbors"]
     np.testing.assert_array_equal(subset.obsm["X_gsne"], map_of(cells(points[mask])))
 
 
