@@ -31,7 +31,7 @@ def change_of_units(adata, ours):
 
 
 def against_umap(adata):
-    times, _ = interleaved({"g-SNE": lambda: embed(adata), "sc.tl.umap": lambda: sc.tl.umap(adata, copy=True)}, 3, 25)
+    times, _ = interleaved({"g-SNE": lambda: embed(adata), "sc.tl.umap": lambda: sc.tl.umap(adata, copy=True)}, 3)
     ours, theirs = (np.median(seconds) for seconds in times.values())
     return {"g-SNE, s": f"{ours:.1f}", "sc.tl.umap, s": f"{theirs:.1f}", "ratio": f"{ours / theirs:.2f}"}
 

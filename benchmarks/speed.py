@@ -12,7 +12,7 @@ MOST_CELLS = {  # past these, a t-SNE that has lost to tsne-h2pack on every smal
     "t-SNE, scranpy": 20_000,
     "t-SNE, openTSNE": 20_000,
     "t-SNE, manifolds-rs": 100_000,
-    "t-SNE, scikit-learn-intelex": 100_000,
+    "t-SNE, scikit-learn-intelex": 20_000,
 }
 
 

@@ -73,7 +73,7 @@ def loop_counts(adata):
     options = {"sample_size": 200, "max_dim": 1}
     record = compare(adata, **options)
     counts = {"data, Euclidean": loops_found(record["data"], 20)}
-    for steps in (8, 32, 128):
+    for steps in (8, 32):
         diffused = scgsne.tl.compare_topology(
             adata, "pc12", metric="diffusion", diffusion_steps=steps, copy=True, **options
         )
