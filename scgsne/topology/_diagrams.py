@@ -9,6 +9,7 @@ from .._errors import InputError
 from ._order_complex import checked_distances, edge_ranks, n_edges, point_limit, rips_bars
 
 _RELATIVE_ERROR = 1e-4  # Hera's auction is approximate, and cannot be asked for none
+_ROUNDING = 1e-10
 
 
 def persistence_diagrams(
@@ -58,6 +59,8 @@ def wasserstein_distance(first: Any, second: Any, *, order: float = 1) -> float:
 
     order = as_number("order", order, 1, 10)
     a, b = _as_diagram(first), _as_diagram(second)
+    if bottleneck_distance(a, b) <= _ROUNDING * np.abs(np.vstack([a, b])).max(initial=0):
+        return 0.0  # a relative error of a cost of zero is never reached, and Hera would not return
     return float(hera.wasserstein_distance(a, b, order=order, internal_p=np.inf, delta=_RELATIVE_ERROR))
 
 

@@ -106,6 +106,15 @@ def test_diagram_distances():
     assert wasserstein_distance([], []) == bottleneck_distance([], []) == wasserstein_distance(first, first) == 0
 
 
+@pytest.mark.parametrize("shift", [0, 1e-15, 1e-6])
+def test_diagrams_that_are_all_but_equal(shift):
+    rng = np.random.default_rng(0)
+    for count in range(2, 30):
+        bars = np.cumsum(rng.integers(1, 4, (count, 2)), axis=1) / 7
+        found = wasserstein_distance(bars, rng.permutation(bars) + shift)
+        assert found == pytest.approx(count * shift, rel=1e-3, abs=1e-12)
+
+
 def test_diffusion_distance(points):
     nearest = np.argsort(oracle.squared(points), axis=1)[:, 1:8]
     adjacency = np.zeros((300, 300))
