@@ -37,7 +37,7 @@ def intelex(points):
 def scran(points):
     import scranpy
 
-    return scranpy.run_tsne(points.T.astype(np.float64), num_threads=THREADS).T
+    return scranpy.run_tsne(points.T.astype(np.float64), num_threads=THREADS)
 
 
 def opentsne(points):
