@@ -53,6 +53,7 @@ def test_two_threads_at_once_and_global_state_left_as_found():
 
     adata = cells(clusters(5000))
     map_of(adata, n_iter=1)  # loads what it needs
+    numba.get_num_threads()  # loads an OpenMP library too
     before = state()
     alone = map_of(adata, n_iter=30, n_jobs=1)
     map_of(adata, n_iter=1, random_state=None, init_pos="random")
