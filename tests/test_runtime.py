@@ -131,6 +131,35 @@ except KeyboardInterrupt:
     assert passes(PRELUDE + script).stdout.strip() == "['X_pca'] [] 1"
 
 
-def test_an_error_in_a_helper_reaches_the_caller(workers):
-    with pytest.raises(ZeroDivisionError):
-        workers.map(lambda item: 1 / item, [3, 2, 1, 0, 1, 2])
+@pytest.fixture
+def many_cores(monkeypatch):
+    monkeypatch.setattr(workers.joblib, "cpu_count", lambda: 8)
+
+
+def test_the_same_bits_on_many_threads(many_cores):
+    adata = cells(clusters(26_000))  # enough for four bands of the mesh
+    alone = map_of(adata, n_iter=25, n_jobs=1)
+    for n_jobs in (3, 8):
+        np.testing.assert_array_equal(map_of(adata, n_iter=25, n_jobs=n_jobs), alone)
+
+
+def test_nested_work_returns_in_order(many_cores):
+    with workers.Workers(4) as team:
+        found = team.map(lambda row: team.map(lambda column: (row, column), range(row)), range(30))
+    assert found == [[(row, column) for column in range(row)] for row in range(30)]
+
+
+@pytest.mark.parametrize("in_helper", [False, True])
+def test_an_error_in_either_thread_reaches_the_caller(many_cores, in_helper):
+    both_have_begun = threading.Barrier(2, timeout=60)
+
+    def task(item):
+        if item < 2:
+            both_have_begun.wait()
+            if (threading.current_thread() is not threading.main_thread()) == in_helper:
+                raise ZeroDivisionError
+
+    with workers.Workers(2) as team:
+        with pytest.raises(ZeroDivisionError):
+            team.map(task, range(100))
+        assert team.map(abs, [-1, -2, -3]) == [1, 2, 3]

@@ -67,10 +67,3 @@ def _combine(summaries: np.ndarray, n_cells: int) -> tuple[np.ndarray, float]:
         whole[2, axis] /= n_cells
         scatter += whole[3, axis] - n_cells * whole[2, axis] ** 2
     return whole, 2 * abs(scatter) / (n_cells - 1)
-
-
-def spatial_order(positions: np.ndarray) -> np.ndarray:
-    """Order cells strip by strip, so that those close on the map, and their mesh nodes, are close in memory."""
-    by_height = np.argsort(positions[:, 0], kind="stable")
-    strips = np.array_split(by_height, max(1, int(len(positions) ** 0.5) // 8))
-    return np.concatenate([strip[np.argsort(positions[strip, 1], kind="stable")] for strip in strips])

@@ -8,12 +8,14 @@ from typing import Self
 import numpy as np
 
 from .jit import inline
-from .workers import Workers
+from .lanes import ZEROS, Four, dot, load, multiply_add, splat
 
 MARGIN_NODES = 5  # a spline reaches two nodes to each side; one more absorbs rounding
 
-Four = tuple[np.float32, np.float32, np.float32, np.float32]
-_HALF, _SIXTH, _ONE = np.float32(1 / 2), np.float32(1 / 6), np.float32(1)
+# The weights of a cell's four nodes as polynomials in how far it lies past the second, highest power first.
+_WEIGHTS = np.array([[-1, 3, -3, 1], [3, -6, 3, 0], [-3, 0, 3, 0], [1, 4, 1, 0]]) / 6
+_CUBIC = tuple(map(tuple, _WEIGHTS.astype(np.float32)))
+_SLOPE = tuple(map(tuple, (_WEIGHTS[:3] * [[3], [2], [1]]).astype(np.float32)))
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class Mesh:
         origin = (top + bottom - spacing * (rows - 1)) / 2, (left + right - spacing * (columns - 1)) / 2
         return cls((rows, columns), spacing, np.array([*origin, 1 / spacing], np.float32))
 
-    def bands(self, positions: np.ndarray, workers: Workers) -> list[tuple[int, int]]:
+    def bands(self, positions: np.ndarray, n_threads: int) -> list[tuple[int, int]]:
         """Give each thread a range of mesh rows with about as many cells as the others.
 
         A node has one owner, who adds cells to it in their order, so where the cuts fall changes no sum.
         """
-        count = min(workers.count, 1 + len(positions) // 8192)
+        count = min(n_threads, 1 + len(positions) // 8192)
         if count == 1:
             return [(0, self.shape[0])]
         heights = np.sort(positions[:: len(positions) // 256, 0])
@@ -62,18 +64,13 @@ def locate(
 
 @inline
 def spline(t: np.float32) -> Four:
-    s = _ONE - t
-    first, last = _SIXTH * s * s * s, _SIXTH * t * t * t
-    second = _HALF * t * t * t - t * t + np.float32(2 / 3)
-    return first, second, _ONE - first - second - last, last
+    weights = multiply_add(_CUBIC[0], splat(t), _CUBIC[1])
+    return multiply_add(multiply_add(weights, splat(t), _CUBIC[2]), splat(t), _CUBIC[3])
 
 
 @inline
 def spline_slope(t: np.float32) -> Four:
-    s = _ONE - t
-    first, last = -_HALF * s * s, _HALF * t * t
-    second = t * (np.float32(1.5) * t - np.float32(2))
-    return first, second, -first - second - last, last
+    return multiply_add(multiply_add(_SLOPE[0], splat(t), _SLOPE[1]), splat(t), _SLOPE[2])
 
 
 @inline
@@ -81,14 +78,10 @@ def gather(potential: np.ndarray, frame: np.ndarray, y0: np.float32, y1: np.floa
     """Return the gradient of a potential at one point."""
     row, t0 = locate(y0, frame[0], frame[2], potential.shape[0])
     column, t1 = locate(y1, frame[1], frame[2], potential.shape[1])
-    down, down_slope, across, across_slope = spline(t0), spline_slope(t0), spline(t1), spline_slope(t1)
-    g0 = g1 = np.float32(0)
+    down, down_slope = spline(t0), spline_slope(t0)
+    values = slopes = ZEROS  # in each of the four columns
     for a in range(4):
-        value = slope = np.float32(0)
-        for b in range(4):
-            node = potential[np.uint64(row + a), np.uint64(column + b)]  # unsigned: no test for a negative index
-            value += across[b] * node
-            slope += across_slope[b] * node
-        g0 += down_slope[a] * value
-        g1 += down[a] * slope
-    return g0 * frame[2], g1 * frame[2]
+        nodes = load(potential, row + a, column)
+        values = multiply_add(splat(down[a]), nodes, values)
+        slopes = multiply_add(splat(down_slope[a]), nodes, slopes)
+    return dot(slopes, spline(t1)) * frame[2], dot(values, spline_slope(t1)) * frame[2]

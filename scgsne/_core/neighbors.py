@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import faiss
 import numpy as np
 from faiss.contrib.ivf_tools import add_preassigned
+from scipy import sparse
 
 from .._errors import warn
 from .distances import squared_distance_matrix
@@ -21,6 +22,7 @@ _EXACT_SEARCH_CELLS = 4096
 _CELLS_PER_LIST = 128
 _PROBED_LISTS = 12  # finds 98% of the true neighbours in PBMC data
 _QUERY_ROWS = 512
+_TRAINING_ROUNDS, _TRAINING_CELLS_PER_LIST = 4, 24
 _FARTHEST = 1e15  # its square fits float32
 
 
@@ -65,15 +67,9 @@ class NeighborIndex:
         n_lists = 1 if exact or n_cells <= _EXACT_SEARCH_CELLS else n_cells // _CELLS_PER_LIST
         # Lists, even just one, and a graph over their centres measure x − y directly. Faiss's flat
         # index expands the square instead, which loses near pairs far from the origin.
-        centres = faiss.IndexHNSWFlat(n_features, 16)
-        centres.hnsw.efSearch = 6  # a cell need only join a near list; searches look harder
-        self._index = faiss.IndexIVFFlat(centres, n_features, n_lists)
-        self._index.cp.niter = 4
-        self._index.cp.min_points_per_centroid = 1
-        self._index.cp.max_points_per_centroid = 24
-        with _serial_faiss():
-            self._index.train(self._points)
-        self._lists = np.concatenate(workers.map(self._nearest_list, blocks(n_cells)))
+        centres = _graph_over(_train_centres(self._points, n_lists, workers))
+        self._lists = _nearest_centres(centres, self._points, workers)
+        self._index = faiss.IndexIVFFlat(centres, n_features, centres.ntotal)
         with _serial_faiss():
             add_preassigned(self._index, self._points, self._lists)
         centres.hnsw.efSearch = 16
@@ -102,10 +98,6 @@ class NeighborIndex:
         workers.map(search, blocks(len(queries), _QUERY_ROWS))
         return indices, squared
 
-    def _nearest_list(self, rows: slice) -> np.ndarray:
-        with _serial_faiss():
-            return self._index.quantizer.assign(self._points[rows], 1)[:, 0]
-
     def _search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         probes = faiss.SearchParametersIVF()
         probes.nprobe = max(_PROBED_LISTS, 32 * count // _CELLS_PER_LIST)
@@ -113,6 +105,34 @@ class NeighborIndex:
             squared, indices = self._index.search(queries, count, params=probes)
         squared[indices < 0] = np.inf
         return np.maximum(indices, 0).astype(np.int32), squared
+
+
+def _train_centres(points: np.ndarray, count: int, workers: Workers) -> np.ndarray:
+    """Run k-means on a sample, dropping copies and empty lists. Faiss's own `train` could not use our threads."""
+    sample = points[np.random.default_rng(0).permutation(len(points))[: count * _TRAINING_CELLS_PER_LIST]]
+    centres = np.unique(sample[:count], axis=0)
+    for _ in range(_TRAINING_ROUNDS):
+        nearest = _nearest_centres(_graph_over(centres), sample, workers)
+        _, lists, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
+        shares = sparse.csr_array((1 / sizes[lists], (lists, np.arange(len(sample)))))
+        centres = (shares @ sample).astype(np.float32)
+    return centres
+
+
+def _graph_over(centres: np.ndarray) -> faiss.IndexHNSWFlat:
+    graph = faiss.IndexHNSWFlat(centres.shape[1], 16)
+    graph.hnsw.efSearch = 6  # a cell need only join a near list; searches look harder
+    with _serial_faiss():
+        graph.add(centres)
+    return graph
+
+
+def _nearest_centres(graph: faiss.IndexHNSWFlat, points: np.ndarray, workers: Workers) -> np.ndarray:
+    def assign(rows: slice) -> np.ndarray:
+        with _serial_faiss():
+            return graph.assign(points[rows], 1)[:, 0]
+
+    return np.concatenate(workers.map(assign, blocks(len(points), 2 * _QUERY_ROWS)))
 
 
 class _Units:

@@ -1,7 +1,6 @@
 """The forces of one stage of a run, on cells in one order."""
 
 import numpy as np
-from scipy import sparse
 
 from .floor import Floor
 from .forces import Force
@@ -9,8 +8,9 @@ from .forces.attraction import Attraction
 from .forces.global_attraction import GlobalAttraction
 from .forces.global_repulsion import ExactGlobalRepulsion, MeshGlobalRepulsion
 from .forces.repulsion import ExactRepulsion, MeshRepulsion
-from .layout import Layout, spatial_order
+from .layout import Layout
 from .optimizer import Stage
+from .ordering import reordered, spatial_order
 from .problem import Problem
 from .settings import Settings
 from .workers import Task, Workers
@@ -38,7 +38,7 @@ class Objective:
         self._floor = floor
         self._age = 0
 
-        affinities = problem.affinities if exact else _reordered(problem.affinities, self.order, self.place_of)
+        affinities = problem.affinities if exact else reordered(problem.affinities, self.order, self.place_of, workers)
         rough_nodes = (affinities.nnz / _EDGES_PER_NODE) ** 0.5
         self._forces: list[Force] = [
             ExactRepulsion()
@@ -51,12 +51,12 @@ class Objective:
             if exact:
                 self._forces += [attraction, ExactGlobalRepulsion(settings.lam, floor, target.weight_matrix(workers))]
             else:
-                sources = target.sources[self.order]
+                sources = target.sources.take(self.order, axis=0)
                 channels = sources, target.receivers(sources)
                 repulsion = MeshGlobalRepulsion(
                     settings.lam, floor, channels, workers, learning_rate=stage.learning_rate
                 )
-                self._forces += [attraction, repulsion]
+                self._forces = [repulsion, *self._forces, attraction]
 
     def plan(self, layout: Layout) -> list[Task]:
         if self._age % _FLOOR_INTERVAL == 0:
@@ -67,8 +67,3 @@ class Objective:
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
         for force in self._forces:
             force.add_to(gradient, rows)
-
-
-def _reordered(affinities: sparse.csr_array, order: np.ndarray, place_of: np.ndarray) -> sparse.csr_array:
-    rows = affinities[order]
-    return sparse.csr_array((rows.data, place_of.astype(np.int32)[rows.indices], rows.indptr), rows.shape)

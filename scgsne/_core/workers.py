@@ -2,13 +2,14 @@
 
 Work is cut into blocks whose bounds do not depend on the number of threads, so neither does any result.
 Numba's own pool is not used: its layers abort on concurrent calls (workqueue) or after a fork (GNU OpenMP).
+Nor is `concurrent.futures`, whose bookkeeping in Python took 4% of each iteration.
 """
 
 import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -63,17 +64,25 @@ def serial_blas() -> Iterator[None]:
 
 
 class Workers:
-    """The calling thread and `n_jobs - 1` helpers, which end with the `with` block."""
+    """The calling thread and, inside the `with` block, `n_jobs - 1` helpers."""
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         self.count = resolve_n_jobs(n_jobs)
-        self._helpers = ThreadPoolExecutor(max(1, self.count - 1), thread_name_prefix="scgsne")
+        self._requests: SimpleQueue[Task | None] = SimpleQueue()
+        self._helpers = [
+            threading.Thread(target=self._serve, name="scgsne", daemon=True) for _ in range(self.count - 1)
+        ]
 
     def __enter__(self) -> Self:
+        for helper in self._helpers:
+            helper.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._helpers.shutdown()
+        for _ in self._helpers:
+            self._requests.put(None)
+        for helper in self._helpers:
+            helper.join()
 
     def run(self, tasks: Sequence[Task]) -> None:
         self.map(operator.call, tasks)
@@ -87,20 +96,32 @@ class Workers:
             return [task(item) for item in items]
         results: list[Any] = [None] * len(items)
         waiting = list(reversed(range(len(items))))
+        outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
         def work() -> None:
             try:
                 while (position := _pop(waiting)) is not None:
                     results[position] = task(items[position])
-            finally:
+                    outcomes.put(None)
+            except BaseException as error:
                 waiting.clear()
+                outcomes.put(error)
 
-        helpers = [self._helpers.submit(work) for _ in range(min(self.count, len(items)) - 1)]
-        work()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for _ in range(min(self.count, len(items)) - 1):
+            self._requests.put(work)
+        try:
+            work()
+            for _ in items:
+                if (error := outcomes.get()) is not None:
+                    raise error
+        finally:
+            waiting.clear()
         return results
+
+    def _serve(self) -> None:
+        while (request := self._requests.get()) is not None:
+            request()
+            del request  # and its arrays, while this thread waits
 
 
 def _pop(waiting: list[int]) -> int | None:

@@ -3,6 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.interpolate import BSpline
 from sklearn.manifold import TSNE
 
 import scgsne
@@ -12,6 +13,7 @@ from scgsne._core.forces.global_attraction import GlobalAttraction
 from scgsne._core.forces.global_repulsion import MeshGlobalRepulsion
 from scgsne._core.forces.repulsion import SPACING, MeshRepulsion
 from scgsne._core.layout import Layout
+from scgsne._core.mesh import spline, spline_slope
 from scgsne._core.neighbors import find_neighbors
 from scgsne._core.objective import Objective
 from scgsne._core.optimizer import Stage
@@ -87,6 +89,13 @@ def test_closed_form_global_attraction_is_exact(real_map, workers):
     assert oracle.relative_error(found, expected["global attraction"]) < 1e-5
 
 
+@pytest.mark.parametrize("t", [0, 0.2, 0.5, 0.999])
+def test_spline_weights_are_the_cubic_b_spline(t):
+    basis, offsets = BSpline.basis_element(range(-2, 3)), t - np.arange(-1, 3)
+    np.testing.assert_allclose(spline(np.float32(t)), basis(offsets), atol=1e-6)
+    np.testing.assert_allclose(spline_slope(np.float32(t)), basis(offsets, nu=1), atol=1e-6)
+
+
 def test_mesh_repulsion_converges(real_map, workers):
     _, positions, expected = real_map
     bounds = {1.0: 0.35, SPACING: 0.15, 0.35: 0.02, 0.2: 0.003}
@@ -132,3 +141,11 @@ def test_folding_the_trailing_components_costs_little(real_map, workers):
     points, positions, _ = real_map
     expected = oracle.forces(0, oracle.prepared(points), positions, floor=200)
     assert global_error(points, positions, expected, workers, nodes=32, floor=200) < 0.01
+
+
+def test_global_repulsion_adds_up_over_blocks_of_cells(real_map, workers):
+    points, positions, _ = real_map
+    once = oracle.forces(0, oracle.prepared(points), positions, floor=200)["global repulsion"]
+    expected = {"global repulsion": np.tile(once, (20, 1)) / 20}
+    copies = np.tile(points, (20, 1)), np.tile(positions, (20, 1))
+    assert global_error(*copies, expected, workers, nodes=32, floor=200) < 0.01

@@ -4,6 +4,7 @@ from scipy.spatial.distance import cdist
 
 from scgsne._core.affinities import calibrate, joint_affinities
 from scgsne._core.neighbors import NeighborIndex, find_neighbors
+from scgsne._core.ordering import reordered
 from scgsne._core.preparation import Preparation
 from scgsne._core.settings import Settings
 from scgsne._core.target import Target
@@ -64,3 +65,18 @@ def test_no_cell_is_its_own_neighbour_among_many_copies(points, workers):
     points[:100] = points[0]
     indices, _ = NeighborIndex(points, workers).among_itself(14, workers)
     assert (indices != np.arange(len(points))[:, None]).all()
+
+
+def test_a_new_point_has_neighbours_where_most_cells_are_copies(workers):
+    rng = np.random.default_rng(0)
+    points = np.repeat(rng.normal(size=(3, 5)), 4000, axis=0)
+    queries = rng.normal(size=(100, 5))
+    indices, squared = NeighborIndex(points, workers).query(queries, 14)
+    assert np.isfinite(squared).all()
+    np.testing.assert_array_equal(indices[:, -1] // 4000, cdist(queries, points[::4000]).argmin(axis=1))
+
+
+def test_reordering_affinities(workers):
+    affinities = joint_affinities(find_neighbors(clusters(5000), Settings(), workers), workers)
+    order = np.random.default_rng(0).permutation(5000)
+    assert (reordered(affinities, order, np.argsort(order), workers) != affinities[order][:, order]).nnz == 0

@@ -55,6 +55,7 @@ class MeshGlobalRepulsion:
         self._lam, self._floor, self._workers = lam, floor, workers
         self._learning_rate, self._nodes = learning_rate, nodes
         self._sources, self._receivers = channels
+        self._sums = np.empty((len(self._sources), 2), np.float32)
         self._age = REFRESH
 
     def plan(self, layout: Layout) -> list[Task]:
@@ -63,23 +64,22 @@ class MeshGlobalRepulsion:
         # The share of its way to the centre that one step of the global attraction alone would take a cell.
         # In a small map it nears 1, and a stale force would blow up a map whose true minimum is collapsed.
         stiffness = 4 * self._lam * self._learning_rate / (len(layout.positions) * (self._floor.value + spread))
-        if self._age >= REFRESH or self._age * stiffness >= 1:
-            self._refresh(layout)  # large enough to take every thread
+        is_stale = self._age >= REFRESH or self._age * stiffness >= 1
+        if is_stale:
             self._push_at_refresh, self._age = typical_push, 0
         self._age += 1
         self._strength = np.float32(4 * self._lam / layout.n_pairs * typical_push / self._push_at_refresh)
-        return []
+        return [partial(self._refresh, layout)] if is_stale else []
 
     def add_to(self, gradient: np.ndarray, rows: slice) -> None:
+        if self._age == 1:
+            _gather_sums(self._cells[rows], self._receivers[rows], self._potential, self._mesh.frame, self._sums[rows])
         gradient -= self._strength * self._sums[rows]
 
     def _refresh(self, layout: Layout) -> None:
-        cells = layout.positions
-        mesh, potential = channel_potential(layout, self._sources, self._floor.value, self._nodes, self._workers)
-        self._sums = np.empty_like(cells)
-        self._workers.map(
-            lambda rows: _gather_sums(cells[rows], self._receivers[rows], potential, mesh.frame, self._sums[rows]),
-            iteration_blocks(len(cells)),
+        self._cells = layout.positions
+        self._mesh, self._potential = channel_potential(
+            layout, self._sources, self._floor.value, self._nodes, self._workers
         )
 
 
@@ -89,12 +89,13 @@ def channel_potential(
     """Return a mesh of at most `nodes` a side over the layout's bounds, and Φ on it."""
     extent = layout.extent
     mesh = Mesh.over(layout.lower, layout.upper, extent / (nodes - MARGIN_NODES))
-    charges = np.zeros((*mesh.shape, sources.shape[1]), np.float32)
-    bands = mesh.bands(layout.positions, workers)
-    workers.map(lambda band: _spread(layout.positions, sources, mesh.frame, band, charges), bands)
+    parts = workers.map(
+        lambda rows: _spread(layout.positions[rows], sources[rows], mesh.frame, mesh.shape),
+        iteration_blocks(len(sources)),
+    )
     # Only the slope counts, so a constant is taken off to leave float32 its digits.
     convolution = Convolution(mesh, lambda squared: 0.5 * np.log((floor + squared) / (floor + extent**2)))
-    return mesh, convolution(charges, workers)
+    return mesh, convolution(np.sum(parts, axis=0), workers)
 
 
 @inline
@@ -137,21 +138,21 @@ def _sum_pairs(axes: np.ndarray, first: int, weights: np.ndarray, floor: float, 
 
 
 @kernel
-def _spread(
-    positions: np.ndarray, sources: np.ndarray, frame: np.ndarray, band: tuple[int, int], charges: np.ndarray
-) -> None:
-    top, bottom = band
-    for i in range(len(positions)):
-        row, t0 = locate(positions[i, 0], frame[0], frame[2], charges.shape[0])
-        if row + 4 <= top or row >= bottom:
-            continue
-        column, t1 = locate(positions[i, 1], frame[1], frame[2], charges.shape[1])
+def _spread(cells: np.ndarray, sources: np.ndarray, frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    n_channels = sources.shape[1]
+    charges = np.zeros((shape[0], shape[1] * n_channels), np.float32)
+    line = np.empty(4 * n_channels, np.float32)  # one row of the stencil, which is contiguous in the mesh
+    for i in range(len(cells)):
+        row, t0 = locate(cells[i, 0], frame[0], frame[2], shape[0])
+        column, t1 = locate(cells[i, 1], frame[1], frame[2], shape[1])
         down, across = spline(t0), spline(t1)
-        for a in range(max(0, top - row), min(4, bottom - row)):
+        for channel in range(n_channels):
             for b in range(4):
-                weight = down[a] * across[b]
-                for channel in range(sources.shape[1]):
-                    charges[np.uint64(row + a), np.uint64(column + b), channel] += weight * sources[i, channel]
+                line[np.uint64(b * n_channels + channel)] = across[b] * sources[i, channel]
+        for a in range(4):
+            for k in range(len(line)):
+                charges[np.uint64(row + a), np.uint64(column * n_channels + k)] += down[a] * line[k]
+    return charges.reshape(shape[0], shape[1], n_channels)
 
 
 @kernel

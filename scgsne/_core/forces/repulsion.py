@@ -8,6 +8,7 @@ import numpy as np
 
 from ..convolution import Convolution
 from ..jit import kernel
+from ..lanes import load, multiply_add, splat, store
 from ..layout import Layout
 from ..mesh import Mesh, gather, locate, spline
 from ..workers import Task, Workers
@@ -56,9 +57,9 @@ class MeshRepulsion:
         if self._convolution is None or not self._convolution.suits(mesh):
             self._convolution = Convolution(mesh, lambda squared: 1 / (1 + squared))
         charges = np.empty(mesh.shape, np.float32)
-        self._workers.map(
-            lambda band: _spread(positions, mesh.frame, band, charges), mesh.bands(positions, self._workers)
-        )
+        # Every band passes over all cells, so there are none for the threads that are busy with the attraction.
+        bands = mesh.bands(positions, (self._workers.count + 1) // 2)
+        self._workers.map(lambda band: _spread(positions, mesh.frame, band, charges), bands)
         self.potential = self._convolution(charges, self._workers)
         own_potential, self._ripple = self._convolution.self_potential
         total = _inner_product(charges, self.potential) - len(positions) * own_potential
@@ -110,8 +111,7 @@ def _spread(positions: np.ndarray, frame: np.ndarray, band: tuple[int, int], cha
         down, across = spline(t0), spline(t1)
         for a in range(4):
             if top <= row + a < bottom:
-                for b in range(4):
-                    charges[np.uint64(row + a), np.uint64(column + b)] += down[a] * across[b]
+                store(charges, row + a, column, multiply_add(splat(down[a]), across, load(charges, row + a, column)))
 
 
 @kernel
