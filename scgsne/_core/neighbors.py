@@ -74,6 +74,13 @@ class NeighborIndex:
             add_preassigned(self._index, self._points, self._lists)
         centres.hnsw.efSearch = 16
 
+    def __len__(self) -> int:
+        return len(self._points)
+
+    def batches(self, points: np.ndarray, workers: Workers) -> list[np.ndarray]:
+        """Group the rows of other points by where they lie, for `query`."""
+        return _batches(_nearest_centres(self._index.quantizer, self._units.convert(points), workers))
+
     def query(self, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices and squared distances of the indexed cells nearest to other points."""
         return self._search(self._units.convert(points), count)
@@ -85,17 +92,15 @@ class NeighborIndex:
         queries = np.arange(len(self._points)) if cells is None else cells
         indices = np.empty((len(queries), count), np.int32)
         squared = np.empty((len(queries), count), np.float32)
-        by_list = np.argsort(self._lists[queries], kind="stable")  # so that queries in turn scan the same memory
 
-        def search(block: slice) -> None:
-            rows = by_list[block]
+        def search(rows: np.ndarray) -> None:
             found, distances = self._search(self._points[queries[rows]], count + 1)
             is_self = found == queries[rows, None]
             is_self[:, -1] |= ~is_self.any(axis=1)  # copies of a cell can crowd it out
             indices[rows] = found[~is_self].reshape(-1, count)
             squared[rows] = distances[~is_self].reshape(-1, count)
 
-        workers.map(search, blocks(len(queries), _QUERY_ROWS))
+        workers.map(search, _batches(self._lists[queries]))
         return indices, squared
 
     def _search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -105,6 +110,12 @@ class NeighborIndex:
             squared, indices = self._index.search(queries, count, params=probes)
         squared[indices < 0] = np.inf
         return np.maximum(indices, 0).astype(np.int32), squared
+
+
+def _batches(lists: np.ndarray) -> list[np.ndarray]:
+    """Group rows by their list, so that queries in turn scan the same memory."""
+    by_list = np.argsort(lists, kind="stable")
+    return [by_list[block] for block in blocks(len(lists), _QUERY_ROWS)]
 
 
 def _train_centres(points: np.ndarray, count: int, workers: Workers) -> np.ndarray:
@@ -127,7 +138,7 @@ def _graph_over(centres: np.ndarray) -> faiss.IndexHNSWFlat:
     return graph
 
 
-def _nearest_centres(graph: faiss.IndexHNSWFlat, points: np.ndarray, workers: Workers) -> np.ndarray:
+def _nearest_centres(graph: faiss.Index, points: np.ndarray, workers: Workers) -> np.ndarray:
     def assign(rows: slice) -> np.ndarray:
         with _serial_faiss():
             return graph.assign(points[rows], 1)[:, 0]

@@ -20,9 +20,10 @@ from .layout import Layout
 from .mesh import gather
 from .neighbors import NeighborIndex
 from .optimizer import accelerate
+from .remoteness import Remoteness
 from .settings import NEIGHBORS_PER_PERPLEXITY
 from .target import Target
-from .workers import Workers, blocks
+from .workers import Workers
 
 _START_NEIGHBORS = 5
 _ITERATIONS = 100
@@ -30,7 +31,6 @@ _RATE = np.float32(0.1)
 _MAX_STEP = np.float32(1)
 _MARGIN = 0.1  # of the map's extent: how far outside it a new cell may go
 _SPACING, _GLOBAL_NODES = 0.5, 64  # finer than in a fit, since the fields are built only once
-_LEAST_REACH = 0.1  # of the median; copies of one cell have none
 
 
 class Fields(NamedTuple):
@@ -47,15 +47,21 @@ class Fields(NamedTuple):
 @dataclass(frozen=True)
 class Placement:
     positions: np.ndarray
-    # The mean distance to the nearest reference cells, over that of those cells to theirs. Dividing by one
-    # median for the whole reference found left-out cell types less well, and flagged known, sparse ones.
-    remoteness: np.ndarray
+    remoteness: np.ndarray  # NaN unless the projector was asked to measure it
 
 
 class Projector:
     """Built once from the reference; it can be pickled, and shared between threads."""
 
-    def __init__(self, points: np.ndarray, embedding: np.ndarray, model: Model, workers: Workers) -> None:
+    def __init__(
+        self,
+        points: np.ndarray,
+        embedding: np.ndarray,
+        model: Model,
+        workers: Workers,
+        *,
+        measure_remoteness: bool = False,
+    ) -> None:
         if embedding.shape[1] != 2:
             raise InputError("New cells can be placed on 2-D maps only. Embed the reference with n_components=2.")
         self._embedding = np.array(embedding, np.float32, order="C")
@@ -64,31 +70,26 @@ class Projector:
         self._index = NeighborIndex(points, workers)
         self._target = Target(points, model.preparation, workers)
         self._fields = _build_fields(self._embedding, self._target, model, workers)
-        reaches = _reach(self._index.among_itself(self._n_neighbors, workers)[1])
-        typical = np.median(reaches[reaches > 0]) if reaches.any() else 1.0
-        self._reaches = np.maximum(reaches, _LEAST_REACH * typical)
+        self._remoteness = Remoteness(self._index, self._n_neighbors, workers) if measure_remoteness else None
 
     def place(self, points: np.ndarray, workers: Workers) -> Placement:
-        placement = Placement(np.empty((len(points), 2), np.float32), np.empty(len(points), np.float32))
+        placement = Placement(np.empty((len(points), 2), np.float32), np.full(len(points), np.nan, np.float32))
 
-        def place_block(rows: slice) -> None:
-            indices, squared = self._index.query(points[rows], self._n_neighbors)
+        def place_block(rows: np.ndarray) -> None:
+            cells = points[rows]
+            indices, squared = self._index.query(cells, self._n_neighbors)
             weights = np.empty_like(squared)
             calibrate(squared, self._perplexity, weights)
             neighbors = self._embedding[indices]
-            placement.positions[rows] = np.median(neighbors[:, :_START_NEIGHBORS], axis=1)
-            receivers = self._target.receivers_of_new(points[rows], workers)
-            _settle(placement.positions[rows], neighbors, weights, receivers, self._fields)
-            placement.remoteness[rows] = _reach(squared) / self._reaches[indices].mean(axis=1)
+            positions = np.median(neighbors[:, :_START_NEIGHBORS], axis=1)
+            _settle(positions, neighbors, weights, self._target.receivers_of_new(cells, workers), self._fields)
+            placement.positions[rows] = positions
+            if self._remoteness is not None:
+                placement.remoteness[rows] = self._remoteness(indices, squared, workers)
 
         if len(points):
-            workers.map(place_block, blocks(len(points), 512))
+            workers.map(place_block, self._index.batches(points, workers))
         return placement
-
-
-def _reach(squared: np.ndarray) -> np.ndarray:
-    found = np.isfinite(squared)
-    return np.where(found, np.sqrt(squared), 0).sum(axis=1) / np.maximum(found.sum(axis=1), 1)
 
 
 def _build_fields(embedding: np.ndarray, target: Target, model: Model, workers: Workers) -> Fields:

@@ -67,7 +67,7 @@ def project(
 
     _scanpy.info(f"placing {query.n_obs:,} cells on {fitted.key!r} by {representation}")
     with Workers(n_jobs) as workers:
-        projector = Projector(fitted.points, fitted.embedding, fitted.model, workers)
+        projector = Projector(fitted.points, fitted.embedding, fitted.model, workers, measure_remoteness=True)
         placement = place_cells(projector, representation, workers, progress=_scanpy.shows_progress())
     warn_if_foreign(representation, fitted, placement.remoteness)
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scanpy as sc
+from scipy.spatial import KDTree
 from sklearn.neighbors import KNeighborsClassifier
 
 import scgsne
@@ -57,6 +58,21 @@ def test_a_new_cell_type_is_far_from_the_reference(query):
     scgsne.tl.project(query, embedded(cells(POINTS[:400][known])))
     is_new, distance = np.arange(100) % 5 == 4, query.obs["gsne_distance"]
     assert distance[is_new].min() > 2 * distance[~is_new].max()
+
+
+def test_distance_against_all_pairs_and_in_any_company():
+    points = clusters(5600, 3)  # so few dimensions that the approximate search misses nothing
+    known, new = points[:5000], points[5000:]
+    reference = embedded(cells(known), n_iter=20)
+
+    def distance(rows):
+        return scgsne.tl.project(cells(new[rows]), reference, copy=True).obs["gsne_distance"].to_numpy()
+
+    tree = KDTree(known)
+    reaches, (lengths, nearest) = tree.query(known, 15)[0][:, 1:].mean(axis=1), tree.query(new, 14)
+    together = distance(slice(None))
+    np.testing.assert_allclose(together, lengths.mean(axis=1) / reaches[nearest].mean(axis=1), rtol=1e-4)
+    np.testing.assert_array_equal(distance([7, 3]), together[[7, 3]])
 
 
 def test_the_route_from_genes(pbmc):
