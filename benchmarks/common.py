@@ -75,7 +75,7 @@ def timed(function):
     return time.perf_counter() - began, result
 
 
-def interleaved(functions, rounds, budget=15):
+def interleaved(functions, rounds, budget=200):
     """Run each in turn, `rounds` times or until it has used `budget` seconds. Return all times and the last results."""
     times, results = {name: [] for name in functions}, {}
     for _ in range(rounds):

@@ -1,4 +1,4 @@
-"""Time by phase and peak memory against the number of simulated cells, on a stored graph; then two threads over one."""
+"""Time by phase and peak memory against the number of simulated cells, on a stored graph."""
 
 import threading
 from collections import Counter
@@ -7,15 +7,12 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
-import peers
 import psutil
 from common import (
     THREADS,
     Simulator,
     cells,
     draw_map,
-    interleaved,
-    load,
     publish,
     save_figure,
     scores,
@@ -79,7 +76,7 @@ def measure(adata):
     return seconds, growth, {**spent, "other": seconds - spent.total()}
 
 
-def by_size():
+def main():
     simulator, atlases, searches = Simulator(), {}, {}
     for size in SIZES:
         points, labels = simulator.draw(size)
@@ -118,16 +115,5 @@ def by_size():
     save_figure(figure, "scale.jpg", dpi=100)
 
 
-def by_threads():
-    points = load("fashion70k").obsm["X_pca"]
-    times, _ = interleaved({n_jobs: partial(peers.gsne, points, n_jobs) for n_jobs in (1, 2)}, 5, 60)
-    one, two = (np.median(seconds) for seconds in times.values())
-    publish(
-        "threads",
-        [{"data": "fashion70k", "one thread, s": f"{one:.1f}", "two, s": f"{two:.1f}", "speed-up": f"{one / two:.2f}"}],
-    )
-
-
 if __name__ == "__main__":
-    by_size()
-    by_threads()
+    main()

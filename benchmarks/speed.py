@@ -7,13 +7,8 @@ import numpy as np
 import peers
 from common import interleaved, load, publish, scores
 
-ROUNDS = {"pbmc3k": 9, "stephenson_pbmc": 3, "fashion70k": 3, "bodenmiller_cytof": 3}
-MOST_CELLS = {  # past these, a t-SNE that has lost to tsne-h2pack on every smaller set is left out
-    "t-SNE, scranpy": 20_000,
-    "t-SNE, openTSNE": 10_000,
-    "t-SNE, manifolds-rs": 100_000,
-    "t-SNE, scikit-learn-intelex": 20_000,
-}
+ROUNDS = {"pbmc3k": 9, "stephenson_pbmc": 5, "fashion70k": 3, "bodenmiller_cytof": 3}
+MOST_CELLS = {"t-SNE, openTSNE": 10_000}
 
 
 def main():
