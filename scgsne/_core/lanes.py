@@ -60,11 +60,17 @@ def dot(a: Four, b: Four) -> np.float32:
 
 @inline
 def load(grid: np.ndarray, row: int, column: int) -> Four:
-    r, c = np.uint64(row), column  # unsigned: no test for a negative index
-    return grid[r, np.uint64(c)], grid[r, np.uint64(c + 1)], grid[r, np.uint64(c + 2)], grid[r, np.uint64(c + 3)]
+    line, (a, b, c, d) = np.uint64(row), _columns_from(column)
+    return grid[line, a], grid[line, b], grid[line, c], grid[line, d]
 
 
 @inline
 def store(grid: np.ndarray, row: int, column: int, values: Four) -> None:
-    r, c = np.uint64(row), column
-    grid[r, np.uint64(c)], grid[r, np.uint64(c + 1)], grid[r, np.uint64(c + 2)], grid[r, np.uint64(c + 3)] = values
+    line, (a, b, c, d) = np.uint64(row), _columns_from(column)
+    grid[line, a], grid[line, b], grid[line, c], grid[line, d] = values
+
+
+@inline
+def _columns_from(first: int) -> tuple[np.uint64, ...]:
+    """Unsigned, which spares a test for a negative index."""
+    return np.uint64(first), np.uint64(first + 1), np.uint64(first + 2), np.uint64(first + 3)
