@@ -12,11 +12,6 @@ RECALL_CELLS = 5000
 _MAX_EXACT_QUERIES = 20_000
 
 
-def sample_cells(n_cells: int, size: int, seed: int) -> np.ndarray:
-    """Return up to `size` distinct cells in random order."""
-    return np.random.default_rng(seed).choice(n_cells, min(size, n_cells), replace=False)
-
-
 class Recall:
     """The data's neighbours of some cells, found once to judge many maps."""
 

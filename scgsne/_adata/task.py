@@ -9,6 +9,7 @@ from anndata import AnnData
 from .._checks import require_variation
 from .._core.distances import to_euclidean
 from .._core.problem import Problem
+from .._core.sampling import sample_cells
 from .._core.settings import NEIGHBORS_PER_PERPLEXITY, Settings
 from .._core.workers import Workers
 from .blockwise import require_finite
@@ -39,8 +40,7 @@ class EmbeddingTask:
     ) -> Self:
         landmarks = None
         if n_landmarks is not None and n_landmarks < adata.n_obs:
-            rng = np.random.default_rng(settings.random_state)
-            landmarks = np.sort(rng.choice(adata.n_obs, n_landmarks, replace=False))
+            landmarks = np.sort(sample_cells(adata.n_obs, n_landmarks, settings.random_state))
         settings.require_size(*((adata.n_obs, "the AnnData") if landmarks is None else (len(landmarks), "the sample")))
 
         start = read_start(adata, init_pos, settings)

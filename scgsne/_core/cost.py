@@ -5,10 +5,11 @@ import math
 import numpy as np
 from scipy import sparse
 
-from .distances import random_pairs, squared_pair_distances
+from .distances import squared_pair_distances
 from .forces.repulsion import ExactRepulsion, MeshRepulsion
 from .jit import kernel
 from .layout import Layout
+from .sampling import random_pairs
 from .settings import MAX_EXACT_CELLS
 from .target import Target
 from .workers import Workers, blocks

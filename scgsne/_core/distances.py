@@ -48,9 +48,3 @@ def squared_pair_distances(points: np.ndarray, first: np.ndarray, second: np.nda
             total += (points[i, k] - points[j, k]) ** 2
         squared[pair] = total
     return squared
-
-
-def random_pairs(n_cells: int, n_pairs: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Draw pairs of distinct cells, with every cell first equally often."""
-    first = np.arange(n_pairs) * n_cells // n_pairs
-    return first, (first + rng.integers(1, n_cells, n_pairs)) % n_cells

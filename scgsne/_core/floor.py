@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from .distances import random_pairs, squared_pair_distances
+from .distances import squared_pair_distances
 from .layout import Layout
+from .sampling import random_pairs
 from .target import Target
 
 _PAIRS = 20_000

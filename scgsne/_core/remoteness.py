@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from .neighbors import NeighborIndex
+from .sampling import sample_cells
 from .workers import Workers
 
 _SAMPLED_CELLS = 4096
@@ -19,8 +20,7 @@ class Remoteness:
 
     def __init__(self, index: NeighborIndex, n_neighbors: int, workers: Workers) -> None:
         self._index, self._n_neighbors = index, n_neighbors
-        sample = np.random.default_rng(0).choice(len(index), min(len(index), _SAMPLED_CELLS), replace=False)
-        reaches = self._search(sample, workers)
+        reaches = self._search(sample_cells(len(index), _SAMPLED_CELLS, seed=0), workers)
         self._least = _LEAST_REACH * (np.median(reaches[reaches > 0]) if reaches.any() else 1.0)
 
     def __call__(self, indices: np.ndarray, squared: np.ndarray, workers: Workers) -> np.ndarray:

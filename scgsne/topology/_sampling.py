@@ -8,10 +8,11 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from .._checks import as_choice, as_integer, as_seed
+from .._core.sampling import sample_cells
 from .._core.workers import Workers
 from .._errors import InputError
 from .._progress import ProgressBar
-from .._scores import RECALL_CELLS, Recall, rank_correlation, sample_cells
+from .._scores import RECALL_CELLS, Recall, rank_correlation
 from ._betti import area_under, count_bars
 from ._diagrams import wasserstein_distance
 from ._order_complex import edge_ranks, n_edges, point_limit, rips_bars
