@@ -14,6 +14,7 @@ import scgsne
 OTHER_SETS = ("mammoth", "fashion70k", "bodenmiller_cytof")
 ABLATIONS = {
     "without denoising": {"denoise": False},
+    "floor fitted but not raised": {"floor": "fit"},
     "floor of 1": {"floor": 1},
     "14 neighbours": {"n_neighbors": 14},
     "clipped at 0.95": {"clip_quantile": 0.95},

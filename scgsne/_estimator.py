@@ -64,7 +64,7 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         denoise: bool | None = None,
         tension: float | None = None,
         exaggeration: float = 1,
-        floor: float | Literal["fit"] | None = None,
+        floor: float | Literal["auto", "fit"] | None = None,
         rescale: bool = True,
         clip_quantile: float | None = 0.82,
         init: str | np.ndarray = "pca",

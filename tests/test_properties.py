@@ -59,7 +59,7 @@ OPTIONS = st.fixed_dictionaries(
         "method": st.sampled_from(["fft", "exact"]),
         "n_components": st.sampled_from([2, 2, 3]),
         "perplexity": st.sampled_from([1, 4.5, 100]),
-        "floor": st.sampled_from(["fit", 1e-6, 1e9]),
+        "floor": st.sampled_from(["auto", "fit", 1e-6, 1e9]),
         "rescale": st.booleans(),
         "clip_quantile": st.sampled_from([None, 0.01, 1]),
         "init_pos": st.just("random"),

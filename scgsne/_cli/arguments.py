@@ -12,9 +12,9 @@ from .._version import __version__
 from .destinations import DATA_SUFFIXES, PLOT_SUFFIXES, plot_paths, require_destination, require_suffix
 
 
-def _number_or(word: str) -> Callable[[str], float | str]:
+def _number_or(*words: str) -> Callable[[str], float | str]:
     def number(text: str) -> float | str:
-        return text if text == word else float(text)
+        return text if text in words else float(text)
 
     return number
 
@@ -24,7 +24,7 @@ _MAP_OPTIONS: dict[str, tuple[str, Callable[[str], Any], str, str]] = {
     "lam": ("--lam", _number_or("auto"), "NUMBER", "the weight of the global term, or 'auto'; 0 gives t-SNE"),
     "perplexity": ("--perplexity", float, "NUMBER", "the effective number of neighbours"),
     "n_neighbors": ("--n-neighbors", int, "N", "the number of neighbours that attract each cell"),
-    "floor": ("--floor", _number_or("fit"), "NUMBER", "the constant of the global term, or 'fit'"),
+    "floor": ("--floor", _number_or("auto", "fit"), "NUMBER", "the constant of the global term, 'auto' or 'fit'"),
     "tension": ("--tension", float, "NUMBER", "how strongly neighbours resist being torn apart"),
     "exaggeration": ("--exaggeration", float, "NUMBER", "multiplies the attraction between neighbours"),
     "early_exaggeration": ("--early-exaggeration", float, "NUMBER", "the same, for the first iterations"),

@@ -25,7 +25,7 @@ class Settings:
     denoise: bool = True
     tension: float = 1.0
     exaggeration: float = 1.0
-    floor: float | Literal["fit"] = "fit"
+    floor: float | Literal["auto", "fit"] = "auto"
     rescale: bool = True
     clip_quantile: float | None = 0.82
     n_iter: int = 500
@@ -94,28 +94,29 @@ def as_lam_or_auto(value: object) -> float | Literal["auto"]:
     return "auto" if is_word(value, "auto") else as_lam(value, "lam", also="'auto'")
 
 
-def _number_or(special: str | None, name: str, low: float, high: float) -> Any:
+def _number_or(specials: list[str | None], name: str, low: float, high: float) -> Any:
     def check(value: object) -> float | str | None:
-        if value is None if special is None else is_word(value, special):
-            return special
-        return as_number(name, value, low, high, also=repr(special))
+        for special in specials:
+            if value is None if special is None else is_word(value, special):
+                return special
+        return as_number(name, value, low, high, also=" or ".join(map(repr, specials)))
 
     return check
 
 
 _CHECKS = {
     "n_components": lambda value: as_integer("n_components", value, 2, 3),
-    "perplexity": _number_or(None, "perplexity", 1, _HUGE),
+    "perplexity": _number_or([None], "perplexity", 1, _HUGE),
     "n_neighbors": lambda value: None if value is None else as_integer("n_neighbors", value, 2),
     "denoise": lambda value: as_flag("denoise", value),
     "tension": lambda value: as_number("tension", int(value) if isinstance(value, bool) else value, 0, 100),
     "exaggeration": lambda value: as_number("exaggeration", value, 1, 100),
-    "floor": _number_or("fit", "floor", 1e-6, _HUGE),
+    "floor": _number_or(["auto", "fit"], "floor", 1e-6, _HUGE),
     "rescale": lambda value: as_flag("rescale", value),
-    "clip_quantile": _number_or(None, "clip_quantile", 0.01, 1),
+    "clip_quantile": _number_or([None], "clip_quantile", 0.01, 1),
     "n_iter": lambda value: as_integer("n_iter", value, 1),
     "early_exaggeration": lambda value: as_number("early_exaggeration", value, 1, 1e6),
-    "learning_rate": _number_or("auto", "learning_rate", 1e-30, 1e30),
+    "learning_rate": _number_or(["auto"], "learning_rate", 1e-30, 1e30),
     "method": lambda value: as_choice("method", value, ("auto", "fft", "exact")),
     "random_state": as_seed,
 }

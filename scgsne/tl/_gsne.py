@@ -32,7 +32,7 @@ def gsne(
     denoise: bool | None = None,
     tension: float | None = None,
     exaggeration: float = 1,
-    floor: float | Literal["fit"] | None = None,
+    floor: float | Literal["auto", "fit"] | None = None,
     rescale: bool = True,
     clip_quantile: float | None = 0.82,
     init_pos: str | np.ndarray = "pca",
@@ -84,7 +84,8 @@ def gsne(
         Multiplies the attraction between neighbours to the end of the run. From 1.5 to 2.5 it gives tight clusters
         like UMAP's, and keeps fewer neighbours.
     floor
-        The constant in the map's long distances. The default, `"fit"`, follows the map and prevents its collapse.
+        The constant in the map's long distances. `"fit"` follows the map and prevents its collapse. The default,
+        `"auto"`, is one and a half times that, which also keeps near cells from being prised apart.
     rescale
         For the global term, scale the input up until its mean squared distance is at least 100.
     clip_quantile

@@ -88,14 +88,15 @@ def test_stored_costs_and_sums(pbmc, method, floor):
     np.testing.assert_allclose([model["z"], model["z_hat_x"], model["z_hat_y"]], expected, rtol=1e-4)
 
 
-def test_fitted_floor_is_near_the_best_one(pbmc):
-    result = embedded(cells(pbmc.obsm["X_pca"]), denoise=False)
+@pytest.mark.parametrize(("floor", "factor"), [("fit", 1), ("auto", 1.5), (None, 1.5)])
+def test_the_floor_follows_the_best_one(pbmc, floor, factor):
+    result = embedded(cells(pbmc.obsm["X_pca"]), denoise=False, floor=floor)
     p_hat = oracle.normalized(1 + oracle.squared(oracle.prepared(pbmc.obsm["X_pca"])))
     squared = oracle.squared(result.obsm["X_gsne"])
     best = minimize_scalar(
         lambda log: oracle.divergence(p_hat, oracle.normalized(np.exp(log) + squared)), bounds=(0, 12)
     )
-    assert result.uns["gsne"]["model"]["floor"] == pytest.approx(np.exp(best.x), rel=0.1)
+    assert result.uns["gsne"]["model"]["floor"] == pytest.approx(factor * np.exp(best.x), rel=0.1)
 
 
 def test_global_term_keeps_distances_that_tsne_loses(pbmc):

@@ -90,7 +90,7 @@ BAD_OPTIONS = {
     "lam": [-1, np.nan, np.inf, "five", None, True, [1, 2]],
     "n_components": [1, 4, 2.5],
     "perplexity": [0, -3, np.nan, "auto"],
-    "floor": [0, -1, "auto"],
+    "floor": [0, -1, "low"],
     "n_neighbors": [1, 2.5],
     "denoise": ["yes", 2],
     "tension": [-1, np.nan, "on"],

@@ -19,7 +19,7 @@ def is_collapsed(fit: Fit) -> bool:
 
 def warn_if_collapsed(fit: Fit) -> None:
     if is_collapsed(fit):
-        other_fixes = "lam='auto'" if fit.settings.floor == "fit" else "floor='fit' or lam='auto'"
+        other_fixes = "lam='auto'" if isinstance(fit.settings.floor, str) else "floor='fit' or lam='auto'"
         warn(
             f"The map has collapsed into a blob (cells lie {_width(fit):.1f} units apart on average) and has lost many "
             f"of its neighbours. Lower `lam` (now {fit.model.lam:g}) or `perplexity` (now {fit.model.perplexity:g}), "

@@ -13,6 +13,8 @@ from ..settings import Settings
 
 _PAIRS = 20_000
 _FIRST_SHARE, _LEAST_SHARE, _GREATEST_SHARE = 0.5, 1e-3, 10.0
+# Above its fitted value, the floor stops the global term from prising near cells apart. At 2, clusters are less parted.
+_AUTO_RAISE = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,16 @@ class FittedFloor(Floor):
     """s² as a share of the map's mean squared distance, moved towards where the global cost is flat in it."""
 
     share: float
+    raised_by: float  # the factor from the fitted value to the one that the map feels
     first: np.ndarray
     second: np.ndarray
     weights: np.ndarray
 
     @classmethod
-    def of(cls, long_distances: LongDistances, rng: np.random.Generator) -> Self:
+    def of(cls, long_distances: LongDistances, raised_by: float, rng: np.random.Generator) -> Self:
         first, second = random_pairs(len(long_distances.charges), _PAIRS, rng)
         weights = long_distances.pair_weights(first, second)
-        return cls(1.0, _FIRST_SHARE, first, second, weights / weights.sum())
+        return cls(1.0, _FIRST_SHARE, raised_by, first, second, weights / weights.sum())
 
     def following(self, layout: Layout, place_of: np.ndarray) -> Self:
         squared = squared_pair_distances(layout.positions, place_of[self.first], place_of[self.second])
@@ -51,11 +54,13 @@ class FittedFloor(Floor):
         floor = max(1.0, self.share * layout.mean_squared_distance)
         balance = (floor + squared.mean()) * (self.weights / (floor + squared)).sum()
         share = min(max(self.share * float(balance) ** 2, _LEAST_SHARE), _GREATEST_SHARE)
-        return replace(self, value=max(1.0, share * layout.mean_squared_distance), share=share)
+        return replace(self, value=max(1.0, self.raised_by * share * layout.mean_squared_distance), share=share)
 
     def resuming(self, earlier: Self) -> Self:
         return replace(self, share=earlier.share)
 
 
 def first_floor(settings: Settings, long_distances: LongDistances, rng: np.random.Generator) -> Floor:
-    return FittedFloor.of(long_distances, rng) if settings.floor == "fit" else Floor(settings.floor)
+    if isinstance(settings.floor, str):
+        return FittedFloor.of(long_distances, _AUTO_RAISE if settings.floor == "auto" else 1.0, rng)
+    return Floor(settings.floor)

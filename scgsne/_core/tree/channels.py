@@ -8,7 +8,7 @@ from .octree import build_octree, groups_of
 
 Lumps = tuple[np.ndarray, np.ndarray]  # a column a box: its centre and softened floor, and its summed charges
 
-_BOXES = 128  # no box holds more than the inverse of this; there are about four times as many
+_BOXES = 192  # no box holds more than the inverse of this; there are about four times as many
 
 
 def lump(layout: Layout, charges: np.ndarray, floor: float) -> Lumps:
