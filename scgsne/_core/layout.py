@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from .runtime.jit import kernel
+from .runtime.jit import inline, kernel
+
+_LANE_CELLS = 64
 
 
 @dataclass(frozen=True)
@@ -13,14 +15,14 @@ class Layout:
     positions: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
-    centre: np.ndarray
+    centre: tuple[np.float32, ...]  # a tuple, so that a kernel is compiled for its length
     mean_squared_distance: float
 
     @classmethod
     def of(cls, positions: np.ndarray, block_summaries: list[np.ndarray] | None = None) -> Self:
         """Measure `positions`, or combine what `summarize` found in each block of them."""
         summary, spread = _combine(np.array(block_summaries or [summarize(positions)]), len(positions))
-        return cls(positions, summary[0], summary[1], summary[2], spread)
+        return cls(positions, summary[0], summary[1], tuple(summary[2].astype(np.float32)), spread)
 
     @property
     def extent(self) -> float:
@@ -39,18 +41,29 @@ class Layout:
 @kernel
 def summarize(positions: np.ndarray) -> np.ndarray:
     """Return four rows: the least, greatest, sum and sum of squares along each axis."""
-    summary = np.empty((4, positions.shape[1]))
-    for axis in range(positions.shape[1]):
-        least = greatest = positions[0, axis]
-        total = squares = 0.0
-        for i in range(len(positions)):
-            value = positions[i, axis]
-            least = value if value < least else least
-            greatest = value if value > greatest else greatest
-            total += value
-            squares += np.float64(value) ** 2
-        summary[0, axis], summary[1, axis], summary[2, axis], summary[3, axis] = least, greatest, total, squares
+    flat, n_axes = positions.ravel(), positions.shape[1]
+    # Each of several cells in a row has a summary of its own, so that the loop over them vectorises.
+    lanes = np.empty((4, _LANE_CELLS * n_axes))
+    summary = np.empty((4, n_axes))
+    for k in range(lanes.shape[1]):
+        lanes[0, k], lanes[1, k], lanes[2, k], lanes[3, k] = np.inf, -np.inf, 0, 0
+    for first in range(0, len(flat), lanes.shape[1]):
+        for k in range(min(lanes.shape[1], len(flat) - first)):
+            value = np.float64(flat[np.uint64(first + k)])
+            _merge(lanes, k, value, value, value, value * value)
+    for k in range(lanes.shape[1]):
+        if k < n_axes:
+            summary[0, k], summary[1, k], summary[2, k], summary[3, k] = np.inf, -np.inf, 0, 0
+        _merge(summary, k % n_axes, lanes[0, k], lanes[1, k], lanes[2, k], lanes[3, k])
     return summary
+
+
+@inline
+def _merge(summary: np.ndarray, k: int, least: float, greatest: float, total: float, squares: float) -> None:
+    summary[0, k] = least if least < summary[0, k] else summary[0, k]
+    summary[1, k] = greatest if greatest > summary[1, k] else summary[1, k]
+    summary[2, k] += total
+    summary[3, k] += squares
 
 
 @kernel
@@ -60,10 +73,8 @@ def _combine(summaries: np.ndarray, n_cells: int) -> tuple[np.ndarray, float]:
     scatter = 0.0
     for axis in range(whole.shape[1]):
         for block in range(1, len(summaries)):
-            whole[0, axis] = min(whole[0, axis], summaries[block, 0, axis])
-            whole[1, axis] = max(whole[1, axis], summaries[block, 1, axis])
-            whole[2, axis] += summaries[block, 2, axis]
-            whole[3, axis] += summaries[block, 3, axis]
+            part = summaries[block]
+            _merge(whole, axis, part[0, axis], part[1, axis], part[2, axis], part[3, axis])
         whole[2, axis] /= n_cells
         scatter += whole[3, axis] - n_cells * whole[2, axis] ** 2
     return whole, 2 * abs(scatter) / (n_cells - 1)

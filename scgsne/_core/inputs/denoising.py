@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from ..runtime.jit import kernel
+from ..runtime.jit import inline, kernel
 from ..runtime.workers import Workers, blocks
 
 PASSES = 2
@@ -28,7 +28,7 @@ def _average_rows(
 
 @kernel
 def _average(points: np.ndarray, edges: tuple[np.ndarray, ...], move: float, first: int, means: np.ndarray) -> None:
-    row_starts, neighbors, weights = edges
+    row_starts, _, weights = edges
     shift = np.empty(points.shape[1], points.dtype)
     for row in range(len(means)):
         i = first + row
@@ -37,9 +37,24 @@ def _average(points: np.ndarray, edges: tuple[np.ndarray, ...], move: float, fir
             total += weights[edge]
             greatest = max(greatest, weights[edge])
         shift[:] = 0
-        for edge in range(row_starts[i], row_starts[i + 1]):
-            j, share = np.uint32(neighbors[edge]), points.dtype.type(move * weights[edge] / (total + greatest))
+        last, scale = row_starts[i + 1], move / (total + greatest)
+        for edge in range(row_starts[i], last, 4):  # four at a time, since entering so short a loop costs the most
+            (a, wa), (b, wb) = _edge(edges, edge, last, scale), _edge(edges, edge + 1, last, scale)
+            (c, wc), (d, wd) = _edge(edges, edge + 2, last, scale), _edge(edges, edge + 3, last, scale)
             for axis in range(len(shift)):
-                shift[axis] += share * (points[j, axis] - points[i, axis])
+                own = points[i, axis]
+                shift[axis] += (
+                    wa * (points[a, axis] - own)
+                    + wb * (points[b, axis] - own)
+                    + wc * (points[c, axis] - own)
+                    + wd * (points[d, axis] - own)
+                )
         for axis in range(len(shift)):
             means[row, axis] = points[i, axis] + shift[axis]
+
+
+@inline
+def _edge(edges: tuple[np.ndarray, ...], edge: int, last: int, scale: float) -> tuple[np.uint32, np.float32]:
+    """Return a neighbour and its share, which is 0 past the end of the row."""
+    at = np.uint64(min(edge, last - 1))
+    return np.uint32(edges[1][at]), np.float32(scale * edges[2][at] if edge < last else 0)

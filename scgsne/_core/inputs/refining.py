@@ -7,9 +7,9 @@ from .distances import squared_distances_to
 from .ordering import inverse, stable_order
 from .search import EXACT_SEARCH_CELLS, NeighborIndex
 from .units import Units
-from .widening import Rows, widen
+from .widening import Rows, contacts_of, widen
 
-_ROUGH_NEIGHBORS = 16
+_ROUGH_NEIGHBORS, _CONTACTS = 16, 18
 _MOST_REFINED_NEIGHBORS = 64  # more are beyond two steps along the nearest edges, and are searched for in full
 _MOST_PASSES = 6
 _SETTLED = 0.04  # the share of the nearest neighbours that a pass replaces
@@ -27,8 +27,10 @@ def nearest_cells(points: np.ndarray, count: int, workers: Workers) -> Rows:
     del index
     points, rows = workers.take(points, order), _renumbered(rows, order, workers)
     rows = _with_remote_cells_joined(points, rows, workers)
+    contacts = None
     for _ in range(_MOST_PASSES):
-        before, rows = rows, widen(points, rows, max(count, _ROUGH_NEIGHBORS + 2), workers, n_forward=18, n_back=6)
+        contacts = contacts_of(rows, _CONTACTS, workers, contacts)
+        before, rows = rows, widen(points, rows, contacts, max(count, _CONTACTS), workers)
         if _replaced_share(before, rows, workers) < _SETTLED:
             break
     return _renumbered((rows[0][:, :count], rows[1][:, :count]), inverse(order), workers)
@@ -38,7 +40,7 @@ def widened(points: np.ndarray, rows: Rows, count: int, workers: Workers) -> Row
     """Return `count` neighbours a cell from a graph that has fewer. Each pass about doubles them."""
     points = Units(points).convert(points, workers)
     while (width := rows[0].shape[1]) < count:
-        rows = widen(points, rows, min(count, 2 * width + 2), workers, n_forward=max(14, width // 2), n_back=6)
+        rows = widen(points, rows, contacts_of(rows, max(14, width // 2), workers), min(count, 2 * width + 2), workers)
     return rows
 
 

@@ -40,7 +40,7 @@ class NeighborIndex:
         self._units = Units(points)
         self.points = self._units.convert(points, workers)
         self._parted = part_copies(self.points)
-        n_cells, n_features = points.shape
+        n_cells, n_features = self.points.shape
         n_lists = 1 if exact or n_cells <= EXACT_SEARCH_CELLS else n_cells // _CELLS_PER_LIST
         with _serial_faiss():
             # Lists, even just one, and a graph over their centres measure x − y directly. Faiss's flat

@@ -16,7 +16,7 @@ LEVELS = 255  # J is kept in one byte
 
 
 def neighbor_overlaps(affinities: sparse.csr_array, workers: Workers) -> np.ndarray:
-    """Return the level of J for each edge of P."""
+    """Return the level of J for each edge of P, which holds every edge in both directions."""
     overlaps = np.empty(affinities.nnz, np.uint8)
     edges = affinities.indptr.astype(np.uint64), affinities.indices.astype(np.int32, copy=False).view(np.uint32)
     workers.map(lambda rows: _fill_overlaps(*edges, rows.start, rows.stop, overlaps), blocks(affinities.shape[0]))
@@ -32,9 +32,13 @@ def _fill_overlaps(row_starts: np.ndarray, neighbors: np.ndarray, first: int, la
             marks[neighbors[edge]] = 1
         for edge in range(start, stop):
             other_start, other_stop = row_starts[neighbors[edge]], row_starts[neighbors[edge] + 1]
-            common = 0
+            size, other_size = stop - start, other_stop - other_start
+            if other_size > size or (other_size == size and neighbors[edge] > i):
+                continue  # the cell with the longer row scans the shorter one, and writes both ways of the edge
+            common, back = 0, edge
             for other in range(other_start, other_stop):
                 common += marks[neighbors[other]]
-            overlaps[edge] = LEVELS * common / math.sqrt((stop - start) * (other_stop - other_start)) + 0.5
+                back = other if neighbors[other] == i else back
+            overlaps[edge] = overlaps[back] = LEVELS * common / math.sqrt(size * other_size) + 0.5
         for edge in range(start, stop):
             marks[neighbors[edge]] = 0

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..runtime.eights import LANES
 from ..runtime.workers import Workers, blocks
 from ..sampling import sample_cells, stream
 
@@ -18,13 +19,15 @@ class Units:
         typical = np.median(extents[extents > 0]) if extents.any() else 1.0
         self._length = 2.0 ** np.round(np.log2(typical))  # dividing by a power of two keeps ties
 
-    def convert(self, points: np.ndarray, workers: Workers, order: np.ndarray | None = None) -> np.ndarray:
-        converted = np.empty(points.shape, np.float32)
+    def convert(self, points: np.ndarray, workers: Workers) -> np.ndarray:
+        """Columns of zeros fill each row up to whole SIMD registers, since a ragged end takes as long as the rest."""
+        n_cells, n_features = points.shape
+        converted = np.zeros((n_cells, n_features + -n_features % LANES), np.float32)
 
         def fill(rows: slice) -> None:
-            offsets = points[rows if order is None else order[rows]] - self._origin
+            offsets = points[rows] - self._origin
             offsets /= self._length
-            np.clip(offsets, -_FARTHEST, _FARTHEST, out=converted[rows], casting="same_kind")
+            np.clip(offsets, -_FARTHEST, _FARTHEST, out=converted[rows, :n_features], casting="same_kind")
 
-        workers.map(fill, blocks(len(points), 2**16 // points.shape[1]))
+        workers.map(fill, blocks(n_cells, 2**16 // n_features))
         return converted

@@ -26,7 +26,8 @@ class Convolution:
         quadrant = profile(mesh.spacing**2 * (rows[:, None] ** 2 + columns**2))
         # The profile is even along both axes, so its spectrum is the cosine transform of one quadrant.
         spectrum = fft.dctn(quadrant, type=1) / np.outer(*map(_blur, mesh.shape))
-        self._spectrum = np.concatenate([spectrum, spectrum[-2:0:-1]]).astype(np.float32)
+        # Complex, since NumPy is several times slower when it has to convert as it multiplies.
+        self._spectrum = np.concatenate([spectrum, spectrum[-2:0:-1]], dtype=np.complex64)
         self._even_spectrum = spectrum
 
     @cached_property

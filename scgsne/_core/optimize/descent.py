@@ -17,6 +17,7 @@ from .schedule import Stage
 
 _GAIN_STEP, _GAIN_DECAY, _LEAST_GAIN = np.float32(0.2), np.float32(0.8), np.float32(0.01)
 MAX_STEP = np.float32(5)
+_SAFE_SPEED = MAX_STEP / np.float32(3**0.5)  # along each axis, no step needs cutting below this
 _RUNAWAY_SHARE = 0.9  # of cells still at the longest step when a stage ends
 _FLOOR_INTERVAL = 5  # iterations
 
@@ -78,9 +79,11 @@ def _step(
     moved: np.ndarray,
 ) -> None:
     slopes, speeds, factors = gradient.ravel(), velocity.ravel(), gains.ravel()
+    n_quick = np.int32(0)
     for k in range(len(slopes)):
         speeds[k], factors[k] = accelerate(slopes[k], np.float32(pace[0]), np.float32(pace[1]), speeds[k], factors[k])
-    for i in range(len(cells)):
+        n_quick += abs(speeds[k]) > _SAFE_SPEED
+    for i in range(len(cells) if n_quick else 0):
         squared = (
             velocity[i, 0] ** 2 + velocity[i, 1] ** 2 + (velocity[i, 2] ** 2 if cells.shape[1] == 3 else np.float32(0))
         )

@@ -1,7 +1,6 @@
 """Eight floats in one SIMD register, with the usual arithmetic, for the loops over edges.
 
 LLVM's vectoriser leaves much of a row of 45 edges to a scalar tail, and fetches each coordinate of a neighbour apart.
-Every load here is Numba's own indexing, which LLVM merges and `NUMBA_BOUNDSCHECK` can check.
 """
 
 import operator
@@ -11,6 +10,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from .runs import pack, read_run
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -46,7 +47,7 @@ def eight(typing_context: Any, value: Any) -> _Generated:
     """Repeat a number in every lane."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
-        return _pack(builder, [context.cast(builder, values[0], value, types.float32)] * LANES)
+        return pack(builder, [context.cast(builder, values[0], value, types.float32)] * LANES)
 
     return _EIGHT(value), generate
 
@@ -56,7 +57,7 @@ def load(typing_context: Any, array: Any, start: Any) -> _Generated:
     """Return `array[start : start + 8]`, of float32 or of an unsigned type."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
-        run = _pack(builder, _run(context, builder, array, *values))
+        run = read_run(context, builder, array, values[0], values[1:], LANES)
         return run if array.dtype == types.float32 else builder.uitofp(run, _VECTOR)
 
     return _EIGHT(array, types.uint64), generate
@@ -67,7 +68,7 @@ def between(typing_context: Any, value: Any, first: Any, last: Any) -> _Generate
     """Keep the lanes from `first` up to, but not including, `last`, and set the others to 0."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
-        first, last = (_pack(builder, [bound] * LANES) for bound in values[1:])
+        first, last = (pack(builder, [bound] * LANES) for bound in values[1:])
         lanes = _lanes(range(LANES))
         is_kept = builder.and_(builder.icmp_signed(">=", lanes, first), builder.icmp_signed("<", lanes, last))
         return builder.select(is_kept, values[0], _VECTOR(None))
@@ -81,7 +82,7 @@ def take_pairs(typing_context: Any, pairs: Any, indices: Any, start: Any) -> _Ge
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
         read = context.get_function(operator.getitem, pairs.dtype(pairs, indices.dtype))
-        taken = _pack(builder, [read(builder, (values[0], j)) for j in _run(context, builder, indices, *values[1:])])
+        taken = pack(builder, [read(builder, (values[0], j)) for j in _run(context, builder, indices, *values[1:])])
         mixed = builder.bitcast(taken, ir.VectorType(ir.FloatType(), 2 * LANES))
         halves = [builder.shuffle_vector(mixed, mixed, _lanes(range(half, 2 * LANES, 2))) for half in (0, 1)]
         return context.make_tuple(builder, signature.return_type, halves)
@@ -99,7 +100,7 @@ def take_column(typing_context: Any, matrix: Any, indices: Any, start: Any, colu
         places = (
             context.make_tuple(builder, place, [j, values[3]]) for j in _run(context, builder, indices, *values[1:3])
         )
-        return _pack(builder, [read(builder, (values[0], at)) for at in places])
+        return pack(builder, [read(builder, (values[0], at)) for at in places])
 
     return _EIGHT(matrix, indices, types.uint64, types.uint32), generate
 
@@ -120,13 +121,6 @@ def total(typing_context: Any, value: Any) -> _Generated:
 def _run(context: Any, builder: ir.IRBuilder, kind: Any, array: Any, start: Any) -> list[Any]:
     read = context.get_function(operator.getitem, kind.dtype(kind, types.uint64))
     return [read(builder, (array, builder.add(start, start.type(lane)))) for lane in range(LANES)]
-
-
-def _pack(builder: ir.IRBuilder, values: list[Any]) -> Any:
-    vector = ir.VectorType(values[0].type, LANES)(None)
-    for lane, value in enumerate(values):
-        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
-    return vector
 
 
 def _lanes(numbers: Any) -> Any:

@@ -1,7 +1,6 @@
 """Four floats in one SIMD register.
 
 A spline stencil is four nodes wide: too short for LLVM's loop vectoriser, and Numba turns the other one off.
-Loads and stores stay plain indexing, which LLVM merges and `NUMBA_BOUNDSCHECK` can check.
 """
 
 from collections.abc import Callable
@@ -10,41 +9,48 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
 from .jit import inline
+from .runs import pack, read_run, write_run
 
 Four = tuple[np.float32, np.float32, np.float32, np.float32]
 ZEROS: Four = (np.float32(0),) * 4
 
-
-def multiply_add(a: Four, b: Four, c: Four) -> Four:
-    """Return a · b + c in each lane. In a kernel this is one instruction."""
-    return a[0] * b[0] + c[0], a[1] * b[1] + c[1], a[2] * b[2] + c[2], a[3] * b[3] + c[3]
-
-
-@overload(multiply_add, strict=False)
-def _compile_multiply_add(a: Any, b: Any, c: Any) -> Callable[..., Four]:
-    return lambda a, b, c: _packed_multiply_add(a, b, c)  # type: ignore[call-arg]
+_FOUR = types.UniTuple(types.float32, 4)
+_Generated = tuple[Any, Callable[..., Any]]
+_operation: Callable[..., Callable[..., Any]] = intrinsic  # kernels call one without its first argument
 
 
-@intrinsic
-def _packed_multiply_add(typing_context: Any, a: Any, b: Any, c: Any) -> tuple[Any, Callable[..., Any]]:
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, tuples: list[Any]) -> Any:
-        vectors = [ir.VectorType(ir.FloatType(), 4)(None)] * 3
-        for lane in range(4):
-            vectors = [
-                builder.insert_element(vector, builder.extract_value(values, lane), ir.IntType(32)(lane))
-                for vector, values in zip(vectors, tuples, strict=True)
-            ]
-        total = builder.fadd(builder.fmul(*vectors[:2], flags=["contract"]), vectors[2], flags=["contract"])
-        result = tuples[0]
-        for lane in range(4):
-            result = builder.insert_value(result, builder.extract_element(total, ir.IntType(32)(lane)), lane)
-        return result
+@_operation
+def multiply_add(typing_context: Any, a: Any, b: Any, c: Any) -> _Generated:
+    """Return a · b + c in each lane."""
 
-    four = types.UniTuple(types.float32, 4)
-    return four(four, four, four), generate
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
+        a, b, c = (_as_vector(builder, four) for four in values)
+        return _as_four(context, builder, builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"]))
+
+    return _FOUR(_FOUR, _FOUR, _FOUR), generate
+
+
+@_operation
+def load(typing_context: Any, grid: Any, row: Any, column: Any) -> _Generated:
+    """Return `grid[row, column : column + 4]`."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
+        return _as_four(context, builder, read_run(context, builder, grid, values[0], values[1:], 4))
+
+    return _FOUR(grid, types.uint64, types.uint64), generate
+
+
+@_operation
+def store(typing_context: Any, grid: Any, row: Any, column: Any, four: Any) -> _Generated:
+    """Set `grid[row, column : column + 4]`."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> None:
+        write_run(context, builder, grid, values[0], values[1:3], _as_vector(builder, values[3]))
+
+    return types.none(grid, types.uint64, types.uint64, _FOUR), generate
 
 
 @inline
@@ -58,19 +64,10 @@ def dot(a: Four, b: Four) -> np.float32:
     return (products[0] + products[2]) + (products[1] + products[3])
 
 
-@inline
-def load(grid: np.ndarray, row: int, column: int) -> Four:
-    line, (a, b, c, d) = np.uint64(row), _columns_from(column)
-    return grid[line, a], grid[line, b], grid[line, c], grid[line, d]
+def _as_vector(builder: ir.IRBuilder, four: Any) -> Any:
+    return pack(builder, [builder.extract_value(four, lane) for lane in range(4)])
 
 
-@inline
-def store(grid: np.ndarray, row: int, column: int, values: Four) -> None:
-    line, (a, b, c, d) = np.uint64(row), _columns_from(column)
-    grid[line, a], grid[line, b], grid[line, c], grid[line, d] = values
-
-
-@inline
-def _columns_from(first: int) -> tuple[np.uint64, ...]:
-    """Unsigned, which spares a test for a negative index."""
-    return np.uint64(first), np.uint64(first + 1), np.uint64(first + 2), np.uint64(first + 3)
+def _as_four(context: Any, builder: ir.IRBuilder, vector: Any) -> Any:
+    lanes = [builder.extract_element(vector, ir.IntType(32)(lane)) for lane in range(4)]
+    return context.make_tuple(builder, _FOUR, lanes)

@@ -20,7 +20,7 @@ def force(setup: Setup) -> Force | None:
 
 def field(fixed: FixedMap) -> tuple[np.ndarray, float]:
     stiffness = 2 * fixed.model.lam * len(fixed.layout.positions) ** 2 / fixed.model.z_hat_y
-    return fixed.layout.centre.astype(np.float32), stiffness
+    return np.array(fixed.layout.centre), stiffness
 
 
 @inline
@@ -44,8 +44,9 @@ class GlobalAttraction:
 
 
 @kernel
-def _pull_to_centre(cells: np.ndarray, centre: np.ndarray, stiffness: float, gradient: np.ndarray) -> None:
-    for axis in range(cells.shape[1]):
-        middle = centre[axis]
-        for i in range(len(cells)):
-            gradient[i, axis] += stiffness * (cells[i, axis] - middle)
+def _pull_to_centre(cells: np.ndarray, centre: tuple[np.float32, ...], stiffness: float, gradient: np.ndarray) -> None:
+    flat, slopes = cells.ravel(), gradient.reshape(-1)
+    for i in range(len(cells)):
+        for axis in range(len(centre)):
+            k = i * len(centre) + axis
+            slopes[k] += np.float32(stiffness) * (flat[k] - centre[axis])

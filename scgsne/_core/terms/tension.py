@@ -178,10 +178,16 @@ def _along(p: Any, levels: Any, squared: Any, slack: float) -> Any:
 
 @kernel
 def _add(
-    cells: np.ndarray, centre: np.ndarray, pulls: np.ndarray, factors: tuple[float, ...], gradient: np.ndarray
+    cells: np.ndarray,
+    centre: tuple[np.float32, ...],
+    pulls: np.ndarray,
+    factors: tuple[float, ...],
+    gradient: np.ndarray,
 ) -> None:
-    exaggeration, stiffness, outward = factors
-    for axis in range(cells.shape[1]):
-        for i in range(len(cells)):
-            tension = pulls[i, 1, axis] - outward * (cells[i, axis] - centre[axis])
-            gradient[i, axis] += 4 * (exaggeration * pulls[i, 0, axis] + stiffness * tension)
+    exaggeration, stiffness, outward = np.float32(4 * factors[0]), np.float32(4 * factors[1]), np.float32(factors[2])
+    flat, both, slopes, n_axes = cells.ravel(), pulls.ravel(), gradient.reshape(-1), len(centre)
+    for i in range(len(cells)):
+        for axis in range(n_axes):
+            k = i * n_axes + axis
+            tension = both[k + (i + 1) * n_axes] - outward * (flat[k] - centre[axis])
+            slopes[k] += exaggeration * both[k + i * n_axes] + stiffness * tension
