@@ -11,7 +11,7 @@ from ..runtime.jit import inline, kernel
 from ..runtime.workers import Workers, blocks, few_blocks
 from .neighbors import Neighbors
 
-_ENTROPY_TOLERANCE = 1e-7
+_LAST_STEP = 1e-3  # Newton's method squares the error, so the result of so short a step needs no check
 _NEGLIGIBLE = 1e-15  # dropped, since products of smaller weights are subnormal floats, which are slow
 
 
@@ -81,19 +81,20 @@ def calibrate(squared_distances: np.ndarray, perplexity: float, weights: np.ndar
 @inline
 def _fit_precision(gaps: np.ndarray, entropy: float) -> float:
     """Newton's method on the logarithm of the precision, kept inside a shrinking bracket."""
-    mean_gap = _moments(gaps, 0.0)[1]
-    if not mean_gap > 0:
+    count, _, variance = _moments(gaps, 0.0)
+    if not variance > 0:
         return 1.0
-    guess = -math.log(mean_gap)
+    guess = 0.5 * math.log(2 * max(math.log(count) - entropy, 0.1) / variance)  # right for Gaussian gaps
     low, high = guess - 30, guess + 90
     for _ in range(100):
         precision = math.exp(guess)
         total, mean, variance = _moments(gaps, precision)
         excess = math.log(total) + precision * mean - entropy
-        if abs(excess) < _ENTROPY_TOLERANCE or high - low < 1e-9:
-            break
         low, high = (guess, high) if excess > 0 else (low, guess)
-        guess += max(-3.0, min(3.0, excess / max(precision * precision * variance, 1e-12)))
+        step = max(-3.0, min(3.0, excess / max(precision * precision * variance, 1e-12)))
+        guess += step
+        if abs(step) < _LAST_STEP or high - low < 1e-9:
+            break
         if not low < guess < high:
             guess = (low + high) / 2
     return math.exp(guess)
@@ -105,7 +106,7 @@ def _moments(gaps: np.ndarray, precision: float) -> tuple[float, float, float]:
     total = first = second = 0.0
     for gap in gaps:
         if gap < np.inf:
-            weight = math.exp(-precision * gap)
+            weight = math.exp(-precision * gap) if precision else 1.0
             total += weight
             first += weight * gap
             second += weight * gap * gap

@@ -11,6 +11,8 @@ from ..sampling import stream
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
+_STEPPED_NEIGHBORS = 8
+
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
     """Return the stable argsort of 32-bit integers. Sorting them with their rows attached is several times quicker."""
@@ -30,12 +32,13 @@ def _ordered_bits(values: np.ndarray) -> np.ndarray:
     return bits ^ (bits >> 31 & 0x7FFFFFFF)
 
 
-def graph_order(affinities: sparse.csr_array, workers: Workers) -> np.ndarray:
+def graph_order(neighbors: np.ndarray, workers: Workers) -> np.ndarray:
     """Group cells by the first cell, in a random ranking, within five steps of them; then within three, then one."""
-    ranks = [stream(0, "order").permutation(affinities.shape[0]).astype(np.int32)]
+    nearest = np.ascontiguousarray(neighbors[:, :_STEPPED_NEIGHBORS], np.uint32)
+    ranks = [stream(0, "order").permutation(len(nearest)).astype(np.int32)]
     bounds = [(rows.start, rows.stop) for rows in blocks(len(ranks[0]), 2**14)]
     for _ in range(5):
-        spread = partial(_least_nearby, affinities.indptr, affinities.indices, ranks[-1])
+        spread = partial(_least_nearby, nearest, ranks[-1])
         ranks.append(np.concatenate(workers.map(spread, bounds)))
     order = stable_order(ranks[1])
     for coarser in ranks[3::2]:
@@ -74,13 +77,11 @@ def _copy_rows(old: Rows, new: Rows, order: np.ndarray, place_of: np.ndarray, fi
 
 
 @kernel
-def _least_nearby(
-    row_starts: np.ndarray, neighbors: np.ndarray, ranks: np.ndarray, bounds: tuple[int, int]
-) -> np.ndarray:
+def _least_nearby(nearest: np.ndarray, ranks: np.ndarray, bounds: tuple[int, int]) -> np.ndarray:
     least = np.empty(bounds[1] - bounds[0], np.int32)
     for i in range(bounds[0], bounds[1]):
         rank = ranks[i]
-        for edge in range(row_starts[i], row_starts[i + 1]):
-            rank = min(rank, ranks[np.uint32(neighbors[edge])])
+        for k in range(nearest.shape[1]):
+            rank = min(rank, ranks[nearest[i, k]])
         least[i - bounds[0]] = rank
     return least

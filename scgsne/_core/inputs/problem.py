@@ -39,7 +39,7 @@ class Problem:
         affinities = joint_affinities(neighbors, workers)
         place_of = None
         if len(points) >= _REORDERED_CELLS:
-            place_of = inverse(order := graph_order(affinities, workers))
+            place_of = inverse(order := graph_order(neighbors.indices, workers))
             affinities = reordered(affinities, None, order, place_of, workers)[0]
             points, start = workers.take(points, order), start.take(order)
         overlaps = neighbor_overlaps(affinities, workers) if settings.tension else None

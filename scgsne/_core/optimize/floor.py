@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from ..inputs.distances import squared_pair_distances
 from ..inputs.long_distances import LongDistances
 from ..layout import Layout
+from ..runtime.jit import kernel
 from ..sampling import random_pairs
 from ..settings import Settings
 
@@ -49,11 +49,9 @@ class FittedFloor(Floor):
         return cls(1.0, _FIRST_SHARE, raised_by, first, second, weights / weights.sum())
 
     def following(self, layout: Layout, place_of: np.ndarray) -> Self:
-        squared = squared_pair_distances(layout.positions, place_of[self.first], place_of[self.second])
-        # The mean comes from the same pairs as the sum, so that their sampling errors cancel.
         floor = max(1.0, self.share * layout.mean_squared_distance)
-        balance = (floor + squared.mean()) * (self.weights / (floor + squared)).sum()
-        share = min(max(self.share * float(balance) ** 2, _LEAST_SHARE), _GREATEST_SHARE)
+        balance = _balance(layout.positions, place_of, (self.first, self.second), self.weights, floor)
+        share = min(max(self.share * balance**2, _LEAST_SHARE), _GREATEST_SHARE)
         return replace(self, value=max(1.0, self.raised_by * share * layout.mean_squared_distance), share=share)
 
     def resuming(self, earlier: Self) -> Self:
@@ -64,3 +62,19 @@ def first_floor(settings: Settings, long_distances: LongDistances, rng: np.rando
     if isinstance(settings.floor, str):
         return FittedFloor.of(long_distances, _AUTO_RAISE if settings.floor == "auto" else 1.0, rng)
     return Floor(settings.floor)
+
+
+@kernel
+def _balance(
+    positions: np.ndarray, place_of: np.ndarray, pairs: tuple[np.ndarray, ...], weights: np.ndarray, floor: float
+) -> float:
+    """Return mean(s² + d²) · Σ p̂ / (s² + d²), over the same pairs so that their sampling errors cancel."""
+    total = inverse_total = 0.0
+    for pair in range(len(weights)):
+        i, j = np.uint32(place_of[np.uint64(pairs[0][pair])]), np.uint32(place_of[np.uint64(pairs[1][pair])])
+        d0, d1 = positions[i, 0] - positions[j, 0], positions[i, 1] - positions[j, 1]
+        d2 = positions[i, 2] - positions[j, 2] if positions.shape[1] == 3 else np.float32(0)
+        similarity = floor + (d0 * d0 + d1 * d1 + d2 * d2)
+        total += similarity
+        inverse_total += weights[pair] / similarity
+    return total / len(weights) * inverse_total

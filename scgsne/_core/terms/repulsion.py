@@ -17,7 +17,7 @@ from .reuse import EverySecondIteration
 from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State
 
 PART = "local"
-_EDGES_PER_NODE = 6  # the rough mesh then takes about as long as the edges; a coarser one loses neighbours
+_EDGES_PER_NODE = 12  # the rough mesh then takes about as long as the edges; at 24 it loses 1% of the neighbours
 _ROUGH_OPENING = 0.5
 _SPACING_FOR_NEW_CELLS = 0.5  # finer than in a fit, since the field is built only once
 
