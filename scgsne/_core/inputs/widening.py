@@ -6,6 +6,7 @@ import numpy as np
 
 from ..runtime.eights import LANES, eight, load, total
 from ..runtime.jit import inline, kernel
+from ..runtime.prefetch import prefetch
 from ..runtime.workers import Workers, blocks
 
 Rows = tuple[np.ndarray, np.ndarray]  # indices and squared distances, nearest first, padded with infinity
@@ -90,6 +91,9 @@ def _nearest_candidates(
     lengths = np.empty(len(candidates), np.float32)
     seen = np.zeros(len(points) // 8 + 1, np.uint8)
     for i in range(first, last):
+        for a in range(width):
+            prefetch(contacts, contacts[i, a] * width)
+            prefetch(contacts, (contacts[i, a] + 1) * width - 1)
         count = _offer(i, candidates, 0, seen)
         for k in range(indices.shape[1]):
             count = _offer(indices[i, k] if squared[i, k] < np.inf else i, candidates, count, seen)
@@ -115,6 +119,9 @@ def _measure(points: np.ndarray, i: int, cells: np.ndarray, count: int, lengths:
     flat, width = points.ravel(), points.shape[1]
     for c in range(0, count, 4):
         j0, j1, j2, j3 = cells[c] * width, cells[c + 1] * width, cells[c + 2] * width, cells[c + 3] * width
+        for ahead in range(c + 12, min(c + 16, count)):
+            for axis in range(0, width, 16):
+                prefetch(flat, cells[ahead] * width + axis)
         s0 = s1 = s2 = s3 = eight(0)
         for axis in range(0, width, LANES):
             own = load(flat, i * width + axis)

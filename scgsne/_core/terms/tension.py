@@ -17,6 +17,7 @@ from ..inputs.trust import LEVELS
 from ..layout import Layout
 from ..runtime.eights import LANES, between, eight, load, take_column, take_pairs, total
 from ..runtime.jit import inline, kernel
+from ..runtime.prefetch import prefetch
 from ..runtime.workers import Once, Workers
 from .edges import edge_blocks, edges_of
 from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State
@@ -27,6 +28,7 @@ _HALF_LAM = 5.0  # β grows with λ as the stretch does, and levels off with it
 SLACK = 0.02  # u₀
 BUDGET = 0.003  # B; single-cell maps end at a T of 0.0002 to 0.002, and a 5-D Gaussian at 0.02
 MOST_STIFFNESS = 0.3  # β / m is held to this while the map is small, or the descent would overshoot
+_CACHED_CELLS, _EDGES_AHEAD = 130_000, 128  # a smaller map fits in L2, where prefetching costs a fifth more
 
 
 def value(finished: FinishedMap) -> float:
@@ -130,6 +132,7 @@ def _pull_2d(positions: np.ndarray, edges: tuple[np.ndarray, ...], first: int, s
         last = np.int64(row_starts[first + row + 1])
         for edge in range(np.int64(row_starts[first + row]), last, LANES):
             start = min(edge, len(weights) - LANES)
+            _look_ahead(positions, neighbors, edge, 2)
             x0, x1 = take_pairs(pairs, neighbors, start)
             d0, d1 = y0 - x0, y1 - x1
             squared = d0 * d0 + d1 * d1
@@ -152,6 +155,7 @@ def _pull_3d(positions: np.ndarray, edges: tuple[np.ndarray, ...], first: int, s
         last = np.int64(row_starts[i + 1])
         for edge in range(np.int64(row_starts[i]), last, LANES):
             start = min(edge, len(weights) - LANES)
+            _look_ahead(positions, neighbors, edge, 3)
             d0 = eight(positions[i, 0]) - take_column(positions, neighbors, start, 0)
             d1 = eight(positions[i, 1]) - take_column(positions, neighbors, start, 1)
             d2 = eight(positions[i, 2]) - take_column(positions, neighbors, start, 2)
@@ -164,6 +168,14 @@ def _pull_3d(positions: np.ndarray, edges: tuple[np.ndarray, ...], first: int, s
         pulls[row, 0, 0], pulls[row, 0, 1], pulls[row, 0, 2] = total(a0), total(a1), total(a2)
         pulls[row, 1, 0], pulls[row, 1, 1], pulls[row, 1, 2] = total(f0), total(f1), total(f2)
     return float(total(stretch)), float(total(work))
+
+
+@inline
+def _look_ahead(positions: np.ndarray, neighbors: np.ndarray, edge: int, n_axes: int) -> None:
+    if len(positions) > _CACHED_CELLS:
+        start = min(edge + _EDGES_AHEAD, len(neighbors) - LANES)
+        for lane in range(LANES):
+            prefetch(positions, n_axes * neighbors[np.uint64(start + lane)])
 
 
 @inline
