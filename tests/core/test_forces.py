@@ -110,6 +110,14 @@ def test_mesh_repulsion_converges(real_map, workers):
     assert all(coarse > 1.5 * fine for coarse, fine in pairwise(errors))
 
 
+@pytest.mark.parametrize("stretch", [(0.2, 0.2), (1, 1), (2, 0.3), (0.3, 2)])
+def test_less_padding_hardly_changes_the_repulsion(real_map, workers, stretch):
+    positions = real_map[1] * np.float32(stretch)
+    padded, wrapped = (evaluate(MeshRepulsion(workers, wraps=wraps), positions, workers) for wraps in (False, True))
+    error = oracle.relative_error(wrapped, padded)
+    assert 0 < error < 1e-3 if np.ptp(positions, axis=0).max() > 40 else error == 0
+
+
 @pytest.mark.parametrize("scale", [1e-4, 0.05, 1])
 def test_mesh_normalizer(real_map, workers, scale):
     positions = real_map[1] * np.float32(scale)

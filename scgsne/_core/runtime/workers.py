@@ -59,7 +59,7 @@ def few_blocks(n_cells: int) -> list[slice]:
 
 def iteration_blocks(n_cells: int) -> list[slice]:
     """Blocks for work repeated at each iteration: few, since every call hands the GIL over, yet inside L2."""
-    return blocks(n_cells, min(max(BLOCK_ROWS, n_cells // 4 + 1), 2**15))
+    return blocks(n_cells, min(max(2**14, n_cells // 4 + 1), 2**15))
 
 
 @contextmanager

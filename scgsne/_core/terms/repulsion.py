@@ -34,7 +34,8 @@ def force(setup: Setup) -> Force:
         fast = TreeRepulsion(setup.workers, n_rough=setup.n_rough)
     else:
         rough_nodes = (setup.affinities.nnz / _EDGES_PER_NODE) ** 0.5
-        fast = MeshRepulsion(setup.workers, n_rough=setup.n_rough, rough_nodes=rough_nodes)
+        wraps = setup.takes_shortcuts and setup.lam >= 1  # the global term then decides where far cells lie
+        fast = MeshRepulsion(setup.workers, n_rough=setup.n_rough, rough_nodes=rough_nodes, wraps=wraps)
     return EverySecondIteration(fast) if setup.takes_shortcuts else fast
 
 
@@ -78,10 +79,16 @@ class MeshRepulsion:
     starts_first = True
 
     def __init__(
-        self, workers: Workers, spacing: float = SPACING, *, n_rough: int = 0, rough_nodes: float = math.inf
+        self,
+        workers: Workers,
+        spacing: float = SPACING,
+        *,
+        n_rough: int = 0,
+        rough_nodes: float = math.inf,
+        wraps: bool = False,
     ) -> None:
         """In its first `n_rough` iterations the mesh is coarsened towards `rough_nodes` a side."""
-        self._solver = CauchySolver(workers, spacing)
+        self._solver = CauchySolver(workers, spacing, wraps=wraps)
         self._n_rough, self._rough_nodes = n_rough, rough_nodes
 
     def plan(self, state: State) -> Plan:
