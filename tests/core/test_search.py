@@ -4,6 +4,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from scgsne._core.inputs.refining import nearest_cells, widened
 from scgsne._core.inputs.search import NeighborIndex
+from scgsne._core.inputs.widening import contacts_of, widen
 
 from ..helpers import clusters, real_data
 
@@ -53,3 +54,15 @@ def test_copies_do_not_fill_one_list(workers):
     points = clusters(12_000)
     points[:6000] = 0
     assert np.bincount(NeighborIndex(points, workers).lists).max() < 1000
+
+
+def test_a_pass_loses_nothing_by_skipping_old_contacts(workers):
+    points = np.random.default_rng(0).normal(size=(3000, 16)).astype(np.float32)
+    rows = true_neighbors(points[:, :8], 12)
+    earlier = contacts_of(rows, 12, workers)
+    rows = widen(points, rows, earlier, 12, workers)
+    quick, whole = contacts_of(rows, 12, workers, earlier), contacts_of(rows, 12, workers)
+    assert 0 < quick.n_new.mean() < 0.8 * whole.n_new.mean()
+    found, expected = (widen(points, rows, contacts, 12, workers)[1] for contacts in (quick, whole))
+    np.testing.assert_array_equal(found, expected)
+    assert expected.mean() < 0.99 * rows[1].mean()
