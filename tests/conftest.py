@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from scgsne._core.runtime.workers import Workers
 
+from . import quick_start  # noqa: F401
 from .helpers import cells, clusters
 
 matplotlib.use("Agg")

@@ -1,3 +1,5 @@
+import pickle
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -7,7 +9,7 @@ from matplotlib import pyplot as plt
 
 import scgsne
 
-from ..helpers import assert_good_map, clusters, with_graph
+from ..helpers import assert_good_map, clusters, run_python, with_graph
 
 try:
     import mudata
@@ -24,12 +26,25 @@ def modalities(protein_rows=slice(None)):
     return mudata.MuData({"rna": rna, "protein": ad.AnnData(PROTEIN)[protein_rows].copy()})
 
 
+def joined_by_muon(mdata, path):
+    """In a process without Numba, which would compile muon's search for three times as long as Python runs it."""
+    script = """
+import pathlib, pickle, sys, muon
+path = pathlib.Path(sys.argv[1])
+muon.pp.neighbors(mdata := pickle.loads(path.read_bytes()), n_multineighbors=40)
+path.write_bytes(pickle.dumps(mdata))
+"""
+    path.write_bytes(pickle.dumps(mdata))
+    result = run_python("-c", script, path, env={"NUMBA_DISABLE_JIT": "1"})
+    assert result.returncode == 0, result.stderr
+    return pickle.loads(path.read_bytes())
+
+
 def test_the_wnn_graph_of_muon(tmp_path):
-    muon = pytest.importorskip("muon")
     mdata = modalities()
     sc.pp.neighbors(mdata["rna"], n_pcs=8)
     sc.pp.neighbors(mdata["protein"])
-    muon.pp.neighbors(mdata, n_multineighbors=40)
+    mdata = joined_by_muon(mdata, tmp_path / "cells.pickle")
     scgsne.tl.gsne(mdata)
     assert {"use_rep": "rna:X_pca", "n_pcs": 8, "graph": "stored"}.items() <= mdata.uns["gsne"]["params"].items()
     assert_good_map(RNA, mdata.obsm["X_gsne"], recall=0.4)
