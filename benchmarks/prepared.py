@@ -1,7 +1,7 @@
 """Each set's graph, scorer and maps by other tools. They take minutes, so they are kept between runs."""
 
 import scanpy as sc
-from common import kept, load
+from common import NINE_SETS, kept, load
 from map_scores import Scorer
 from peers import localmap, manifolds
 
@@ -22,6 +22,5 @@ def scorer_of(name):
 @kept
 def peer_maps(name):
     points = (adata := with_graph(name)).obsm["X_pca"]
-    return dict(
-        zip(PEERS, (manifolds(points), sc.tl.umap(adata, copy=True).obsm["X_umap"], localmap(points)), strict=True)
-    )
+    maps = {"t-SNE": manifolds(points), "UMAP": sc.tl.umap(adata, copy=True).obsm["X_umap"]}
+    return maps | ({"LocalMAP": localmap(points)} if name in NINE_SETS else {})  # only their means are published

@@ -26,25 +26,24 @@ def modalities(protein_rows=slice(None)):
     return mudata.MuData({"rna": rna, "protein": ad.AnnData(PROTEIN)[protein_rows].copy()})
 
 
-def joined_by_muon(mdata, path):
+def join_by_muon(mdata, folder):
     """In a process without Numba, which would compile muon's search for three times as long as Python runs it."""
     script = """
-import pathlib, pickle, sys, muon
-path = pathlib.Path(sys.argv[1])
-muon.pp.neighbors(mdata := pickle.loads(path.read_bytes()), n_multineighbors=40)
-path.write_bytes(pickle.dumps(mdata))
+import pathlib, pickle, muon
+muon.pp.neighbors(mdata := muon.read_h5mu("apart.h5mu"), n_multineighbors=40)
+pathlib.Path("graph.pickle").write_bytes(pickle.dumps((dict(mdata.obsp), dict(mdata.uns))))
 """
-    path.write_bytes(pickle.dumps(mdata))
-    result = run_python("-c", script, path, env={"NUMBA_DISABLE_JIT": "1"})
+    mdata.write(folder / "apart.h5mu")
+    result = run_python("-c", script, env={"NUMBA_DISABLE_JIT": "1"}, cwd=folder)
     assert result.returncode == 0, result.stderr
-    return pickle.loads(path.read_bytes())
+    mdata.obsp, mdata.uns = pickle.loads((folder / "graph.pickle").read_bytes())
 
 
 def test_the_wnn_graph_of_muon(tmp_path):
     mdata = modalities()
     sc.pp.neighbors(mdata["rna"], n_pcs=8)
     sc.pp.neighbors(mdata["protein"])
-    mdata = joined_by_muon(mdata, tmp_path / "cells.pickle")
+    join_by_muon(mdata, tmp_path)
     scgsne.tl.gsne(mdata)
     assert {"use_rep": "rna:X_pca", "n_pcs": 8, "graph": "stored"}.items() <= mdata.uns["gsne"]["params"].items()
     assert_good_map(RNA, mdata.obsm["X_gsne"], recall=0.4)
