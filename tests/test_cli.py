@@ -326,7 +326,7 @@ runpy.run_module("scgsne", run_name="__main__")
 @pytest.mark.subprocess
 def test_the_demo_spares_an_earlier_picture(folder):
     (folder / "gsne_demo.png").write_text("mine")
-    result = run_python("-m", "scgsne")
+    result = run_python("-m", "scgsne", env={"OMP_NUM_THREADS": "1"})  # t-SNE's threads crawl on a busy machine
     assert result.returncode == 0, result.stderr
     scores = {line.split()[0]: float(line.split()[2]) for line in result.stdout.splitlines() if "-SNE" in line}
     assert scores["g-SNE"] > scores["t-SNE"] + 0.1

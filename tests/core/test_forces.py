@@ -18,7 +18,9 @@ from scgsne._core.mesh.grid import spline, spline_slope
 from scgsne._core.optimize.gradient import Gradient
 from scgsne._core.optimize.schedule import Stage
 from scgsne._core.settings import Settings
+from scgsne._core.terms import tension
 from scgsne._core.terms.attraction import Attraction
+from scgsne._core.terms.edges import edges_of
 from scgsne._core.terms.global_attraction import GlobalAttraction
 from scgsne._core.terms.global_repulsion import NODES, FastGlobalRepulsion
 from scgsne._core.terms.repulsion import MeshRepulsion, TreeRepulsion
@@ -220,3 +222,15 @@ def test_tree_repulsion_among_coincident_and_far_cells(real_3d_map, workers):
 
 def test_global_repulsion_in_three_dimensions(real_3d_map, workers):
     assert global_error(*real_3d_map, workers, nodes=NODES) < 0.04
+
+
+@pytest.mark.parametrize("n_axes", [2, 3])
+def test_prefetching_on_a_large_map_changes_no_pull(n_axes):
+    rng = np.random.default_rng(0)
+    positions = rng.normal(size=(tension._CACHED_CELLS + 1, n_axes)).astype(np.float32)
+    affinities = sparse.random_array((100, 100), density=0.2, format="csr", dtype=np.float32, rng=rng)
+    edges = *edges_of(affinities), rng.integers(256, size=affinities.nnz, dtype=np.uint8)
+    small, large = np.empty((2, 100, 2, n_axes), np.float32)
+    for cells, pulls in ((positions[:100], small), (positions, large)):
+        getattr(tension, f"_pull_{n_axes}d")(cells, edges, 0, 0.5, pulls)
+    np.testing.assert_allclose(large, small, rtol=1e-6)
