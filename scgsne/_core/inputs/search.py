@@ -121,7 +121,8 @@ class NeighborIndex:
             if lists is None:
                 squared, indices = self._index.search(queries, count, params=probes)
             else:
-                squared, indices = self._index.search_preassigned(queries, count, lists, None)
+                to_centres = np.zeros(lists.shape, np.float32)  # unused by flat lists, but Faiss 1.12 refuses None
+                squared, indices = self._index.search_preassigned(queries, count, lists, to_centres)
         squared[indices < 0] = np.inf
         return self._shuffle[np.maximum(indices, 0)], squared
 
