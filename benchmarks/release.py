@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from common import ROOT, THREADS, Simulator, load, publish
 
-ROUNDS = {"pbmc3k": 9, "stephenson_pbmc": 5, "fashion70k": 3, "bodenmiller_cytof": 2, "a million simulated cells": 1}
+ROUNDS = {"pbmc3k": 31, "stephenson_pbmc": 15, "fashion70k": 3, "bodenmiller_cytof": 2, "a million simulated cells": 1}
 # Each version answers from a process of its own. The peak of memory is read as Linux reports it.
 SERVER = """
 import json, sys, time, anndata, numpy as np, scgsne
