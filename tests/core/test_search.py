@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 from scgsne._core.inputs.refining import nearest_cells, widened
@@ -16,6 +17,18 @@ def true_neighbors(points, count, cells=slice(None)):
 
 def share_found(found, truth):
     return np.mean([len(set(a) & set(b)) for a, b in zip(found, truth, strict=True)]) / truth.shape[1]
+
+
+@pytest.mark.parametrize(("offset", "n_copies", "count"), [(0, 0, 30), (1e4, 0, 30), (0, 50, 30), (0, 0, 299)])
+def test_small_data_are_searched_exactly(points, workers, offset, n_copies, count):
+    points[::5] += offset
+    points[:n_copies] = points[1]
+    indices, squared = nearest_cells(points, count, workers)
+    lengths = cdist(points, points) + np.diag(np.full(len(points), np.inf))
+    expected = np.sort(lengths, axis=1)[:, :count]
+    np.testing.assert_allclose(np.take_along_axis(lengths, indices, axis=1), expected, rtol=2e-3)
+    np.testing.assert_allclose(np.sqrt(squared / squared.max()), expected / expected.max(), rtol=2e-3)
+    assert (np.diff(np.sort(indices), axis=1) > 0).all()
 
 
 def test_rare_populations_find_each_other(workers):

@@ -5,7 +5,7 @@ import numpy as np
 from ..runtime.workers import Workers, blocks
 from .distances import squared_distances_to
 from .ordering import inverse, stable_order
-from .search import EXACT_SEARCH_CELLS, NeighborIndex
+from .search import EXACT_SEARCH_CELLS, NeighborIndex, search_all_pairs
 from .units import Units
 from .widening import Rows, contacts_of, widen
 
@@ -18,9 +18,9 @@ _MOST_REMOTE_SHARE = 1 / 16
 
 
 def nearest_cells(points: np.ndarray, count: int, workers: Workers) -> Rows:
-    index = NeighborIndex(points, workers)
     if len(points) <= EXACT_SEARCH_CELLS:
-        return index.among_itself(count, workers)
+        return search_all_pairs(points, count, workers)
+    index = NeighborIndex(points, workers)
     is_rough = count <= _MOST_REFINED_NEIGHBORS
     rows = index.among_itself(_ROUGH_NEIGHBORS if is_rough else count, workers, rough=is_rough)
     order, points = stable_order(index.lists), index.points  # near cells lie near in memory

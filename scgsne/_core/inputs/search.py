@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..runtime.workers import Workers, blocks
+from ..runtime.workers import Workers, blocks, serial_blas
 from ..sampling import stream
 from .copies import part_copies
 from .distances import squared_distances_to
@@ -24,7 +24,7 @@ EXACT_SEARCH_CELLS = 4096
 _CELLS_PER_LIST = 128
 _PROBED_LISTS = 12  # finds 98% of the true neighbours in PBMC data
 _ROUGH_LISTS = 4
-_QUERY_ROWS = 512
+_QUERY_ROWS, _PRODUCT_ROWS = 512, 96
 _TRAINING_ROUNDS, _TRAINING_CELLS_PER_LIST = 3, 16
 _LIMIT_IS_SHARED = sys.platform == "win32"  # elsewhere each thread has its own OpenMP thread limit
 
@@ -130,6 +130,34 @@ class NeighborIndex:
         if self._parted is self.points:
             return squared
         return np.where(squared < np.inf, squared_distances_to(queries, self.points, indices), squared)
+
+
+def search_all_pairs(points: np.ndarray, count: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `among_itself` would, from one matrix product, which is several times quicker for a few cells.
+
+    |x|² + |y|² − 2 x·y is taken in float64, since float32 would lose near pairs far from the origin.
+    """
+    import faiss
+
+    points = Units(points).convert(points, workers)
+    shuffle, parted = stream(0, "ties").permutation(len(points)).astype(np.int32), part_copies(points)
+    cells = parted[shuffle].astype(np.float64)
+    norms, ones = np.square(cells).sum(axis=1), np.ones(len(cells))
+    left, right = np.column_stack([-2 * cells, norms, ones]), np.vstack([cells.T, ones, norms])
+    indices, squared = np.empty((len(cells), count), np.int32), np.empty((len(cells), count), np.float32)
+
+    def search(rows: slice) -> None:
+        lengths, own = left[rows] @ right, shuffle[rows]
+        np.fill_diagonal(lengths[:, rows], np.inf)
+        with _serial_faiss():
+            least, found = faiss.kmin(lengths, count)
+        indices[own], squared[own] = shuffle[found], np.maximum(least, 0)
+        if parted is not points:
+            squared[own] = squared_distances_to(points[own], points, indices[own])
+
+    with serial_blas():
+        workers.map(search, blocks(len(cells), _PRODUCT_ROWS))
+    return indices, squared
 
 
 def _batches(lists: np.ndarray) -> list[np.ndarray]:
