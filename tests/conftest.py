@@ -2,13 +2,15 @@ import io
 
 import matplotlib
 import pytest
-import scanpy as sc
 from hypothesis import HealthCheck, settings
 
 from scgsne._core.runtime.workers import Workers
 
 from . import quick_start  # noqa: F401
 from .helpers import cells, clusters
+
+# isort: split
+import scanpy as sc
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -28,19 +30,29 @@ def points():
     return clusters()
 
 
-@pytest.fixture
-def adata(points):
-    """Five clusters in `X_pca`, with scanpy's graph."""
-    data = cells(points.copy())
-    data.obs["label"] = [f"type {i % 5}" for i in range(len(points))]
+@pytest.fixture(scope="session")
+def _adata():
+    data = cells(clusters())
+    data.obs["label"] = [f"type {i % 5}" for i in range(data.n_obs)]
     data.obs["label"] = data.obs["label"].astype("category")
     sc.pp.neighbors(data, use_rep="X_pca")
     return data
 
 
 @pytest.fixture
-def pbmc():
+def adata(_adata):
+    """Five clusters in `X_pca`, with scanpy's graph."""
+    return _adata.copy()
+
+
+@pytest.fixture(scope="session")
+def _pbmc():
     return sc.datasets.pbmc68k_reduced()
+
+
+@pytest.fixture
+def pbmc(_pbmc):
+    return _pbmc.copy()
 
 
 @pytest.fixture

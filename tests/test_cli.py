@@ -55,6 +55,7 @@ def contents(folder):
 @pytest.mark.parametrize("source", ["h5ad", "zarr"])
 @pytest.mark.parametrize("target", ["h5ad", "zarr"])
 def test_everything_in_the_file_is_kept(pbmc, source, target):
+    pbmc.obs, pbmc.var = pbmc.obs[["louvain", "n_counts"]], pbmc.var[["highly_variable"]]  # zarr is slow by the column
     pbmc.obs["note"] = ["a", "b"] * 350
     pbmc.obs["count"] = pd.array([1, None] * 350, "Int64")
     pbmc.layers["copy"] = pbmc.X.copy()
@@ -195,12 +196,12 @@ def test_an_unexpected_error_is_one_line_too(monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", ["out.h5ad", "out.zarr"])
 def test_it_overwrites_only_when_told_and_keeps_the_mode(folder, name):
-    assert main(["in.h5ad", "-o", name]) == 0
+    assert main(["in.h5ad", "-o", name, "--n-iter", "5"]) == 0
     (folder / name).chmod(0o700)
     first = contents(folder)
     assert main(["in.h5ad", "-o", name, "--lam", "1"]) == 2
     assert contents(folder) == first
-    assert main(["in.h5ad", "-o", name, "--lam", "1", "--overwrite"]) == 0
+    assert main(["in.h5ad", "-o", name, "--lam", "1", "--n-iter", "5", "--overwrite"]) == 0
     assert getattr(ad, f"read_{name[4:]}")(name).uns["gsne"]["params"]["lam"] == 1
     assert {path.name for path in folder.iterdir()} == {"in.h5ad", name}
     assert (folder / name).stat().st_mode & 0o777 == 0o700

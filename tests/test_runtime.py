@@ -164,13 +164,6 @@ def many_cores(monkeypatch):
     monkeypatch.setattr(workers.joblib, "cpu_count", lambda: 8)
 
 
-def test_the_same_bits_on_many_threads(many_cores):
-    adata = cells(clusters(26_000))  # enough for four bands of the mesh
-    alone = map_of(adata, n_iter=25, n_jobs=1)
-    for n_jobs in (3, 8):
-        np.testing.assert_array_equal(map_of(adata, n_iter=25, n_jobs=n_jobs), alone)
-
-
 def test_nested_work_returns_in_order(many_cores):
     with workers.Workers(4) as team:
         found = team.map(lambda row: team.map(lambda column: (row, column), range(row)), range(30))

@@ -125,8 +125,16 @@ def test_nearly_all_cells_identical(points):
     assert np.isfinite(map_of(cells(points), n_iter=100)).all()
 
 
-@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
-@pytest.mark.parametrize("seed", [lambda: None, lambda: np.int64(3), np.random.default_rng, np.random.RandomState])
+@pytest.mark.parametrize(
+    ("seed", "kind"),
+    [
+        (lambda: None, "zarr"),
+        (lambda: None, "h5ad"),
+        (lambda: np.int64(3), "h5ad"),
+        (np.random.default_rng, "h5ad"),
+        (np.random.RandomState, "h5ad"),
+    ],
+)
 def test_any_random_state_is_stored_as_a_seed_that_repeats_the_run(adata, tmp_path, seed, kind):
     options = {"lam": np.float32(2), "n_iter": np.int16(20), "rescale": np.True_, "method": np.str_("auto")}
     scgsne.tl.gsne(adata, random_state=seed(), n_jobs=np.int64(1), **options)

@@ -20,6 +20,7 @@ def largest_island(embedding, gap):
     return np.bincount(labels).max() / len(labels)
 
 
+@pytest.mark.quality
 @pytest.mark.parametrize("n_features", [5, 50])
 def test_noise_stays_one_cloud(n_features):
     noise = np.random.default_rng(0).normal(size=(2000, n_features))
@@ -28,6 +29,7 @@ def test_noise_stays_one_cloud(n_features):
     assert largest_island(gsne, 0.05) > 0.98
 
 
+@pytest.mark.quality
 def test_rare_populations_stay_together_and_apart():
     rng = np.random.default_rng(0)
     label = np.repeat(np.arange(5), [2000, 5, 8, 12, 20])
@@ -43,11 +45,13 @@ def test_tension_closes_the_malaria_ring():
     assert slack < 0.95 < 0.99 < taut
 
 
+@pytest.mark.quality
 def test_denoising_parts_clusters(pbmc):
     raw, denoised = (GSNE(**AS_RELEASE_0_1 | {"denoise": on}).fit_transform(pbmc.obsm["X_pca"]) for on in (False, True))
     assert silhouette_score(denoised, pbmc.obs["louvain"]) > silhouette_score(raw, pbmc.obs["louvain"]) + 0.04
 
 
+@pytest.mark.quality
 def test_exaggeration_tightens_clusters_without_a_warning():
     rng = np.random.default_rng(0)
     label = np.arange(900) % 3
@@ -56,6 +60,7 @@ def test_exaggeration_tightens_clusters_without_a_warning():
     assert tight < 0.8 * loose
 
 
+@pytest.mark.quality
 def test_the_width_of_a_stored_graph_hardly_matters(pbmc):
     points = pbmc.obsm["X_pca"]
     usual, *others = (map_of(with_graph(cells(points), points, width)) for width in (15, 10, 100))
@@ -88,10 +93,10 @@ def test_the_stored_cost(pbmc):
 
 @pytest.mark.parametrize("n_components", [2, 3])
 def test_a_map_begun_on_a_sketch_is_as_good(monkeypatch, n_components):
-    points = clusters(5000)
-    whole = GSNE(n_components=n_components).fit_transform(points)
+    points, options = clusters(4200), {"n_components": n_components, "n_iter": 300}
+    whole = GSNE(**options).fit_transform(points)
     monkeypatch.setattr(run, "_SKETCHED_CELLS", 3000)
-    sketched, again = (GSNE(n_components=n_components, n_jobs=n_jobs).fit_transform(points) for n_jobs in (1, 2))
+    sketched, again = (GSNE(**options, n_jobs=n_jobs).fit_transform(points) for n_jobs in (1, 2))
     np.testing.assert_array_equal(sketched, again)
     assert not np.array_equal(sketched, whole)
     assert neighbor_recall(points, sketched) > 0.85 * neighbor_recall(points, whole)

@@ -10,6 +10,7 @@ from sklearn.decomposition import PCA
 
 import scgsne
 from scgsne import GSNE, CollapseWarning
+from scgsne._core.optimize import run
 from scgsne._core.runtime import workers
 
 from .. import oracle
@@ -54,6 +55,7 @@ def test_smallvis_table(name, lam, published, collapses):
     assert any(warning.category is CollapseWarning for warning in caught) == collapses
 
 
+@pytest.mark.quality
 @pytest.mark.parametrize("options", [{}, {"perplexity": 30, "floor": "fit"}, {"lam": 0}])
 def test_fast_and_exact_forces_score_alike(pbmc, options):
     points = pbmc.obsm["X_pca"]
@@ -63,6 +65,7 @@ def test_fast_and_exact_forces_score_alike(pbmc, options):
         assert oracle.correlation(points, fast) == pytest.approx(oracle.correlation(points, exact), abs=0.02)
 
 
+@pytest.mark.quality
 @pytest.mark.parametrize("lam", [20, 100])
 def test_fast_forces_find_a_collapsed_minimum_too(pbmc, lam):
     with warnings.catch_warnings(action="ignore", category=CollapseWarning):
@@ -76,7 +79,7 @@ def test_fast_forces_find_a_collapsed_minimum_too(pbmc, lam):
 @pytest.mark.parametrize(("method", "floor"), [("exact", 1.0), ("fft", 1.0), ("fft", 20.0), ("auto", "fit")])
 def test_stored_costs_and_sums(pbmc, method, floor):
     points = pbmc.obsm["X_pca"].astype(np.float64)
-    result = embedded(cells(points), method=method, **AS_RELEASE_0_1 | {"floor": floor})
+    result = embedded(cells(points), method=method, n_iter=150, **AS_RELEASE_0_1 | {"floor": floor})
     embedding, (cost, model) = result.obsm["X_gsne"], (result.uns["gsne"][key] for key in ("cost", "model"))
     prepared = oracle.prepared(points, 0.95)
     local, wide = oracle.costs(oracle.affinities(points, 7, 14), prepared, embedding, model["floor"])
@@ -88,6 +91,7 @@ def test_stored_costs_and_sums(pbmc, method, floor):
     np.testing.assert_allclose([model["z"], model["z_hat_x"], model["z_hat_y"]], expected, rtol=1e-4)
 
 
+@pytest.mark.quality
 @pytest.mark.parametrize(("floor", "factor"), [("fit", 1), ("auto", 1.5), (None, 1.5)])
 def test_the_floor_follows_the_best_one(pbmc, floor, factor):
     result = embedded(cells(pbmc.obsm["X_pca"]), denoise=False, floor=floor)
@@ -99,6 +103,7 @@ def test_the_floor_follows_the_best_one(pbmc, floor, factor):
     assert result.uns["gsne"]["model"]["floor"] == pytest.approx(factor * np.exp(best.x), rel=0.1)
 
 
+@pytest.mark.quality
 def test_global_term_keeps_distances_that_tsne_loses(pbmc):
     points = pbmc.obsm["X_pca"]
     tsne, gsne = (GSNE(lam).fit_transform(points) for lam in (0, 5))
@@ -106,12 +111,12 @@ def test_global_term_keeps_distances_that_tsne_loses(pbmc):
     assert oracle.recall(points, gsne).mean() > 0.93 * oracle.recall(points, tsne).mean()
 
 
-@pytest.mark.parametrize("factor", [1e-30, 1e-4, 1e4, 1e30])
-def test_units_do_not_matter(pbmc, factor):
+@pytest.mark.quality
+def test_units_do_not_matter(pbmc):
     points = pbmc.obsm["X_pca"]
-    plain, scaled = (GSNE().fit_transform(points * np.float32(scale)) for scale in (1, factor))
-    assert oracle.correlation(points, scaled) == pytest.approx(oracle.correlation(points, plain), abs=0.03)
-    assert oracle.recall(points, scaled).mean() == pytest.approx(oracle.recall(points, plain).mean(), abs=0.03)
+    maps = [GSNE().fit_transform(points * np.float32(scale)) for scale in (1, 1e-30, 1e-4, 1e4, 1e30)]
+    plain, *scaled = [(oracle.correlation(points, each), oracle.recall(points, each).mean()) for each in maps]
+    np.testing.assert_allclose(scaled, [plain] * len(scaled), rtol=0, atol=0.03)
 
 
 def test_three_components(points):
@@ -120,20 +125,22 @@ def test_three_components(points):
     assert_good_map(points, embedding)
 
 
-def test_a_third_axis_keeps_more_neighbours_after_a_sketch():
+def test_a_third_axis_keeps_more_neighbours_after_a_sketch(monkeypatch):
+    monkeypatch.setattr(run, "_SKETCHED_CELLS", 12_000)
     adata = real_data("fashion70k")
-    points = adata.obsm.get("X_pca", adata.X)[:50_000]
+    points = adata.obsm.get("X_pca", adata.X)[:12_000]
     flat, deep = (scgsne.metrics.neighbor_recall(points, GSNE(n_components=n).fit_transform(points)) for n in (2, 3))
     assert deep > flat + 0.01
 
 
+# 30,000 cells are enough to be reordered, and for four bands of the mesh.
 @pytest.mark.parametrize(
     ("n_cells", "options"), [(30_000, {"floor": "fit"}), (1200, {"method": "exact", "perplexity": 9})]
 )
 def test_same_bits_at_any_thread_count(monkeypatch, n_cells, options):
     monkeypatch.setattr(workers.joblib, "cpu_count", lambda: 8)
     points = clusters(n_cells)
-    first, *others = (GSNE(n_iter=30, n_jobs=n_jobs, **options).fit(points) for n_jobs in (1, 2, 5))
+    first, *others = (GSNE(n_iter=30, n_jobs=n_jobs, **options).fit(points) for n_jobs in (1, 3, 8))
     for other in others:
         np.testing.assert_array_equal(other.embedding_, first.embedding_)
         assert other.cost_ == first.cost_

@@ -28,10 +28,14 @@ def longest_steps(points):
     return squareform(steps)
 
 
+@pytest.fixture(scope="module")
+def _mapped(_adata):
+    return scgsne.tl.gsne(_adata, copy=True)
+
+
 @pytest.fixture
-def mapped(adata):
-    scgsne.tl.gsne(adata)
-    return adata
+def mapped(_mapped):
+    return _mapped.copy()
 
 
 def test_a_rotated_copy_is_perfect_and_a_shuffled_one_is_not():

@@ -64,6 +64,7 @@ def die_once_placing(marker):
     Projector.place = place_or_die
 
 
+@pytest.mark.subprocess
 def test_a_cluster_gives_the_bits_of_memory_block_by_block(client, on_disk, tmp_path):
     client.run(count_arrivals)
     adata = cells(on_disk.map_blocks(partial(note_reader, tmp_path), meta=POINTS[:0]))
@@ -76,6 +77,7 @@ def test_a_cluster_gives_the_bits_of_memory_block_by_block(client, on_disk, tmp_
     assert sum(client.run(lambda: Projector.arrivals).values()) >= 1
 
 
+@pytest.mark.subprocess
 def test_a_killed_worker_changes_nothing(client, on_disk, tmp_path):
     reference, query = embedded(cells(clusters(400))), cells(on_disk)
     client.run(die_once_placing, tmp_path / "killed")
@@ -87,7 +89,7 @@ def test_a_killed_worker_changes_nothing(client, on_disk, tmp_path):
 
 
 def test_nan_is_counted_across_blocks():
-    points = POINTS.copy()
-    points[[700, 5000], 0] = np.nan
+    points = POINTS[:1500].copy()
+    points[[700, 1400], 0] = np.nan
     with pytest.raises(scgsne.InputError, match="in 2 cells, the first at row 700"):
         scgsne.tl.gsne(cells(da.from_array(points, (250, -1))), **OPTIONS)

@@ -15,9 +15,14 @@ from ..helpers import cells, clusters, embedded, real_data, saved_and_read, unto
 POINTS = clusters(500)
 
 
-@pytest.fixture
-def reference():
+@pytest.fixture(scope="module")
+def _reference():
     return embedded(cells(POINTS[:400].copy()))
+
+
+@pytest.fixture
+def reference(_reference):
+    return _reference.copy()
 
 
 @pytest.fixture

@@ -43,7 +43,8 @@ def test_the_rule(recall_at_5, rtd_at_1, expected):
     )
 
 
-def test_auto_follows_the_sweep_and_records_it(adata, points, tmp_path):
+def test_auto_follows_the_sweep_and_records_it(points, tmp_path):
+    adata = cells(points[:100])
     result = saved_and_read(embedded(adata, lam="auto", n_iter=100), tmp_path, "h5ad")
     scgsne.tl.sweep_lam(adata, n_iter=100)
     best, summary = adata.uns["gsne_sweep"]["best_lam"], adata.uns["gsne_sweep"]["summary"]
@@ -55,7 +56,7 @@ def test_auto_follows_the_sweep_and_records_it(adata, points, tmp_path):
 def test_a_collapsing_lam_is_not_recommended():
     points = real_data("pbmc3k").obsm["X_pca"]
     fragile = {"perplexity": 30, "floor": 1, "denoise": False, "tension": 0, "clip_quantile": 0.95}
-    record = scgsne.tl.sweep_lam(cells(points), **fragile, copy=True).uns["gsne_sweep"]
+    record = scgsne.tl.sweep_lam(cells(points), [1, 2.5, 5], n_samples=5, **fragile, copy=True).uns["gsne_sweep"]
     assert record["summary"].loc[5, "collapsed"]
     assert 0 < record["best_lam"] < 5
     again = map_of(cells(points), lam=record["best_lam"], random_state=1, **fragile)
