@@ -11,7 +11,7 @@ HOT = {
     "terms.repulsion": ("_sum_pairs",),
     "terms.global_repulsion": ("_sum_pairs",),
     "mesh.cauchy": ("_spread", "_push"),
-    "mesh.channels": ("spread_channels", "gather_channels"),
+    "mesh.channels": ("_spread", "gather_channels"),
     "tree.cauchy": ("_sum_groups",),
     "optimize.descent": ("_step",),
 }

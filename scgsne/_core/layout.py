@@ -76,5 +76,5 @@ def _combine(summaries: np.ndarray, n_cells: int) -> tuple[np.ndarray, float]:
             part = summaries[block]
             _merge(whole, axis, part[0, axis], part[1, axis], part[2, axis], part[3, axis])
         whole[2, axis] /= n_cells
-        scatter += whole[3, axis] - n_cells * whole[2, axis] ** 2
+        scatter += whole[3, axis] - n_cells * (whole[2, axis] * whole[2, axis])
     return whole, 2 * abs(scatter) / (n_cells - 1)

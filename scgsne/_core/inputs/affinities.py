@@ -100,7 +100,7 @@ def _fit_precision(gaps: np.ndarray, entropy: float) -> float:
     return math.exp(guess)
 
 
-@kernel
+@inline
 def _moments(gaps: np.ndarray, precision: float) -> tuple[float, float, float]:
     """Return the sum of the weights, and the mean and variance of the gaps under them."""
     total = first = second = 0.0
@@ -110,4 +110,5 @@ def _moments(gaps: np.ndarray, precision: float) -> tuple[float, float, float]:
             total += weight
             first += weight * gap
             second += weight * gap * gap
-    return total, first / total, second / total - (first / total) ** 2
+    mean = first / total
+    return total, mean, second / total - mean * mean

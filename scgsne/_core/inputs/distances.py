@@ -34,7 +34,8 @@ def _fill_matrix(some: np.ndarray, points: np.ndarray, squared: np.ndarray) -> N
         for i in range(len(some)):
             total = squared.dtype.type(0)
             for k in range(points.shape[1]):
-                total += (some[i, k] - points[j, k]) ** 2
+                offset = some[i, k] - points[j, k]
+                total += offset * offset
             squared[i, j] = total
 
 
@@ -45,7 +46,8 @@ def squared_pair_distances(points: np.ndarray, first: np.ndarray, second: np.nda
         i, j = first[pair], second[pair]
         total = points.dtype.type(0)
         for k in range(points.shape[1]):
-            total += (points[i, k] - points[j, k]) ** 2
+            offset = points[i, k] - points[j, k]
+            total += offset * offset
         squared[pair] = total
     return squared
 

@@ -6,10 +6,17 @@ from ..runtime.jit import inline, kernel
 from .grid import locate, spline, spline_slope
 
 
-@kernel
 def spread_channels(cells: np.ndarray, charges: np.ndarray, frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    grid = np.zeros((*shape, charges.shape[1]), np.float32)
+    _spread(cells, charges, frame, shape, grid.reshape(shape[0], -1))
+    return grid
+
+
+@kernel
+def _spread(
+    cells: np.ndarray, charges: np.ndarray, frame: np.ndarray, shape: tuple[int, int], grid: np.ndarray
+) -> None:
     n_channels = charges.shape[1]
-    grid = np.zeros((shape[0], shape[1] * n_channels), np.float32)
     line = np.empty(4 * n_channels, np.float32)  # one row of the stencil, which is contiguous in the mesh
     for i in range(len(cells)):
         row, t0 = locate(cells[i, 0], frame[0], frame[2], shape[0])
@@ -21,7 +28,6 @@ def spread_channels(cells: np.ndarray, charges: np.ndarray, frame: np.ndarray, s
         for a in range(4):
             for k in range(len(line)):
                 grid[np.uint64(row + a), np.uint64(column * n_channels + k)] += down[a] * line[k]
-    return grid.reshape(shape[0], shape[1], n_channels)
 
 
 @kernel

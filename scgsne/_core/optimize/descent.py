@@ -84,10 +84,9 @@ def _step(
         speeds[k], factors[k] = accelerate(slopes[k], np.float32(pace[0]), np.float32(pace[1]), speeds[k], factors[k])
         n_quick += abs(speeds[k]) > _SAFE_SPEED
     for i in range(len(cells) if n_quick else 0):
-        squared = (
-            velocity[i, 0] ** 2 + velocity[i, 1] ** 2 + (velocity[i, 2] ** 2 if cells.shape[1] == 3 else np.float32(0))
-        )
-        if squared > MAX_STEP**2:
+        v0, v1, v2 = velocity[i, 0], velocity[i, 1], velocity[i, 2] if cells.shape[1] == 3 else np.float32(0)
+        squared = v0 * v0 + v1 * v1 + v2 * v2
+        if squared > MAX_STEP * MAX_STEP:
             shrink = MAX_STEP / math.sqrt(squared) if squared < np.inf else np.nan
             for axis in range(cells.shape[1]):
                 velocity[i, axis] *= shrink

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 from ..._errors import warn
 
@@ -36,8 +37,8 @@ def _source_digest() -> str:
 
 
 def inline(function: Function) -> Function:
-    """Compile a helper into the kernels that call it."""
-    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+    """Compile a helper once, for LLVM to inline. Numba's own inlining would compile it again at every call."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
 def warn_if_uncached() -> None:

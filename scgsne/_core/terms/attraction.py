@@ -106,6 +106,7 @@ def _sum_edges(
         for edge in range(row_starts[i], row_starts[i + 1]):
             inverse_w = 1.0
             for axis in range(cells.shape[1]):
-                inverse_w += (cells[i, axis] - positions[neighbors[edge], axis]) ** 2
+                offset = cells[i, axis] - positions[neighbors[edge], axis]
+                inverse_w += offset * offset
             total += weights[edge] * math.log(weights[edge] * inverse_w)
     return total

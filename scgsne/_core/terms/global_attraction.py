@@ -45,7 +45,7 @@ class GlobalAttraction:
 
 @kernel
 def _pull_to_centre(cells: np.ndarray, centre: tuple[np.float32, ...], stiffness: float, gradient: np.ndarray) -> None:
-    flat, slopes = cells.ravel(), gradient.reshape(-1)
+    flat, slopes = cells.ravel(), gradient.ravel()
     for i in range(len(cells)):
         for axis in range(len(centre)):
             k = i * len(centre) + axis

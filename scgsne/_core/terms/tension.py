@@ -95,8 +95,10 @@ class Tension:
         return self._constants(layout, sums)[2]
 
     def _pull(self, layout: Layout, pulls: np.ndarray, rows: slice) -> tuple[float, float]:
-        along_edges = _pull_2d if pulls.shape[2] == 2 else _pull_3d
-        return along_edges(layout.positions, self._edges, rows.start, SLACK * _spread(layout), pulls[rows])
+        positions, rest = layout.positions, (self._edges, rows.start, SLACK * _spread(layout), pulls[rows])
+        if positions.shape[1] == 3:
+            return _pull_3d(positions, *rest)
+        return _pull_2d(positions, positions.ravel().view(np.float64), *rest)
 
     def _constants(self, layout: Layout, sums: list[tuple[float, float]]) -> tuple[float, float, float]:
         """Return k, c and the cost."""
@@ -121,10 +123,11 @@ def _spread(layout: Layout) -> float:
 
 
 @kernel
-def _pull_2d(positions: np.ndarray, edges: tuple[np.ndarray, ...], first: int, slack: float, pulls: np.ndarray) -> Any:
+def _pull_2d(
+    positions: np.ndarray, pairs: np.ndarray, edges: tuple[np.ndarray, ...], first: int, slack: float, pulls: np.ndarray
+) -> Any:
     """Fill in each cell's attraction and F. Return m T, and the sum over the edges of F's pull times their length."""
     row_starts, neighbors, weights, overlaps = edges
-    pairs = positions.ravel().view(np.float64)
     stretch = work = eight(0)
     for row in range(len(pulls)):
         y0, y1 = eight(positions[first + row, 0]), eight(positions[first + row, 1])
@@ -197,7 +200,7 @@ def _add(
     gradient: np.ndarray,
 ) -> None:
     exaggeration, stiffness, outward = np.float32(4 * factors[0]), np.float32(4 * factors[1]), np.float32(factors[2])
-    flat, both, slopes, n_axes = cells.ravel(), pulls.ravel(), gradient.reshape(-1), len(centre)
+    flat, both, slopes, n_axes = cells.ravel(), pulls.ravel(), gradient.ravel(), len(centre)
     for i in range(len(cells)):
         for axis in range(n_axes):
             k = i * n_axes + axis
