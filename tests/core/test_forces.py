@@ -1,5 +1,6 @@
 from itertools import pairwise
 
+import numba
 import numpy as np
 import pytest
 from scipy import sparse
@@ -94,11 +95,11 @@ def test_closed_form_global_attraction_is_exact(real_map, workers):
     assert oracle.relative_error(found, expected["global attraction"]) < 1e-5
 
 
-@pytest.mark.parametrize("t", [0, 0.2, 0.5, 0.999])
-def test_spline_weights_are_the_cubic_b_spline(t):
-    basis, offsets = BSpline.basis_element(range(-2, 3)), t - np.arange(-1, 3)
-    np.testing.assert_allclose(spline(np.float32(t)), basis(offsets), atol=1e-6)
-    np.testing.assert_allclose(spline_slope(np.float32(t)), basis(offsets, nu=1), atol=1e-6)
+@pytest.mark.parametrize(("helper", "derivative"), [(spline, 0), (spline_slope, 1)])
+def test_spline_weights_are_the_cubic_b_spline(helper, derivative):
+    basis, weights = BSpline.basis_element(range(-2, 3)), numba.njit(helper)
+    for t in np.float32([0, 0.2, 0.5, 0.999]):
+        np.testing.assert_allclose(weights(t), basis(t - np.arange(-1, 3), nu=derivative), atol=1e-6)
 
 
 def test_mesh_repulsion_converges(real_map, workers):
@@ -232,5 +233,8 @@ def test_prefetching_on_a_large_map_changes_no_pull(n_axes):
     edges = *edges_of(affinities), rng.integers(256, size=affinities.nnz, dtype=np.uint8)
     small, large = np.empty((2, 100, 2, n_axes), np.float32)
     for cells, pulls in ((positions[:100], small), (positions, large)):
-        getattr(tension, f"_pull_{n_axes}d")(cells, edges, 0, 0.5, pulls)
+        if n_axes == 2:
+            tension._pull_2d(cells, cells.ravel().view(np.float64), edges, 0, 0.5, pulls)
+        else:
+            tension._pull_3d(cells, edges, 0, 0.5, pulls)
     np.testing.assert_allclose(large, small, rtol=1e-6)
