@@ -12,7 +12,7 @@ from ._checks import RandomState, as_choice, as_flag, as_points, as_table, is_wo
 from ._core.inputs.distances import ANGULAR_METRICS, to_euclidean
 from ._core.inputs.neighbors import find_neighbors
 from ._core.inputs.precomputed import Scaling, require_distances
-from ._core.inputs.problem import Problem
+from ._core.inputs.problem import Graph, Problem
 from ._core.inputs.start import Start, given_start
 from ._core.projection.projector import Projector
 from ._core.runtime.workers import Workers
@@ -121,9 +121,8 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 scaling = Scaling.fit(values)
             points = _coordinates(values, metric, scaling)
             require_variation(points, "X")
-            neighbors = find_neighbors(points, settings, workers, None if scaling is None else values)
-            problem = Problem.build(points, neighbors, start, settings, workers)
-            del neighbors
+            graph = Graph.of(find_neighbors(points, settings, workers, None if scaling is None else values), workers)
+            problem = Problem.build(points, graph, start, settings, workers)
             fit, _ = fit_at_lam(points, problem, lam, settings, workers, progress=progress)
 
         validate_data(self, table, skip_check_array=True)  # records the number and names of the features

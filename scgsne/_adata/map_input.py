@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from .._checks import require_variation
 from .._core.inputs.distances import to_euclidean
-from .._core.inputs.problem import Problem
+from .._core.inputs.problem import Graph, Problem
 from .._core.runtime.workers import Workers
 from .._core.sampling import sample_cells, stream
 from .._core.settings import NEIGHBORS_PER_PERPLEXITY, Settings
@@ -53,6 +53,7 @@ class MapInput:
         points = to_euclidean(values, source.representation.metric)
         require_variation(points, source.representation.name)
         neighbors, source = find_source_neighbors(source, points, settings, workers)
-        return cls(
-            values, points, Problem.build(points, neighbors, start, settings, workers), source, start.name, landmarks
-        )
+        graph = Graph.of(neighbors, workers)
+        del neighbors
+        problem = Problem.build(points, graph, start, settings, workers)
+        return cls(values, points, problem, source, start.name, landmarks)

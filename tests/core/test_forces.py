@@ -11,7 +11,7 @@ import scgsne
 from scgsne._core.inputs.long_distances import LongDistances
 from scgsne._core.inputs.neighbors import find_neighbors
 from scgsne._core.inputs.preparation import Preparation
-from scgsne._core.inputs.problem import Problem
+from scgsne._core.inputs.problem import Graph, Problem
 from scgsne._core.inputs.start import Start
 from scgsne._core.layout import Layout
 from scgsne._core.mesh.cauchy import SPACING, CauchySolver
@@ -44,7 +44,8 @@ def evaluate(force, positions, workers, floor=1.0, iteration=0):
 
 def exact_gradient(points, positions, workers, lam, floor=1.0, exaggeration=1.0):
     settings = Settings.checked({"perplexity": 5, "n_components": positions.shape[1], **PUBLISHED})
-    problem = Problem.build(points, find_neighbors(points, settings, workers), Start("pca"), settings, workers)
+    graph = Graph.of(find_neighbors(points, settings, workers), workers)
+    problem = Problem.build(points, graph, Start("pca"), settings, workers)
     gradient = Gradient(problem, lam, settings, Stage(1, exaggeration, 1, 0), positions, workers)
     return evaluate(gradient, positions, workers, floor)
 
@@ -183,7 +184,8 @@ def test_the_default_gradient_is_the_slope_of_the_whole_cost(workers, n_componen
     centres = np.tile(points.reshape(-1, 5, 6).mean(axis=0), (12, 1))
     positions = (points + 2 * centres)[:, :n_components].astype(np.float32)  # here T is near its budget
     settings = Settings(n_components=n_components, n_neighbors=8)
-    problem = Problem.build(points, find_neighbors(points, settings, workers), Start("pca"), settings, workers)
+    graph = Graph.of(find_neighbors(points, settings, workers), workers)
+    problem = Problem.build(points, graph, Start("pca"), settings, workers)
     p = oracle.affinities(points, 4, 8)
     target = oracle.prepared(oracle.denoised(p, points))
 

@@ -99,8 +99,9 @@ def test_a_new_point_has_neighbours_where_most_cells_are_copies(workers):
 
 
 def test_reordering_affinities(workers):
-    affinities = joint_affinities(find_neighbors(clusters(5000), Settings(), workers), workers)
-    order = np.random.default_rng(0).permutation(5000)
+    neighbors = find_neighbors(clusters(5000), Settings(), workers)
+    affinities, order = joint_affinities(neighbors, workers), np.random.default_rng(0).permutation(5000)
+    assert abs(joint_affinities(neighbors, workers, order) - affinities[order][:, order]).max() < 1e-10
     overlaps = (affinities.indices % 251).astype(np.uint8)
     moved, moved_overlaps = reordered(affinities, overlaps, order, np.argsort(order), workers)
     np.testing.assert_array_equal(moved_overlaps, order[moved.indices] % 251)

@@ -13,12 +13,28 @@ from .affinities import joint_affinities
 from .denoising import PASSES, average_along
 from .long_distances import LongDistances
 from .neighbors import Neighbors
-from .ordering import graph_order, inverse, reordered
+from .ordering import graph_order, inverse
 from .preparation import Preparation, without_wild_cells
 from .start import Start
 from .trust import neighbor_overlaps
 
 _REORDERED_CELLS = 30_000  # fewer fit the cache in any order
+
+
+@dataclass(frozen=True)
+class Graph:
+    """All that a problem needs of the neighbours, which can then be freed before the cells are copied."""
+
+    affinities: sparse.csr_array
+    order: np.ndarray | None  # the cell of the input in each row, if the rows are in another order
+    n_neighbors: int
+    perplexity: float
+
+    @classmethod
+    def of(cls, neighbors: Neighbors, workers: Workers) -> Self:
+        n_cells, width = neighbors.indices.shape
+        order = graph_order(neighbors.indices, workers) if n_cells >= _REORDERED_CELLS else None
+        return cls(joint_affinities(neighbors, workers, order), order, min(width, n_cells - 1), neighbors.perplexity)
 
 
 @dataclass(frozen=True)
@@ -33,14 +49,9 @@ class Problem:
     place_of: np.ndarray | None  # the row of each cell of the input, if the rows are in another order
 
     @classmethod
-    def build(
-        cls, points: np.ndarray, neighbors: Neighbors, start: Start, settings: Settings, workers: Workers
-    ) -> Self:
-        affinities = joint_affinities(neighbors, workers)
-        place_of = None
-        if len(points) >= _REORDERED_CELLS:
-            place_of = inverse(order := graph_order(neighbors.indices, workers))
-            affinities = reordered(affinities, None, order, place_of, workers)[0]
+    def build(cls, points: np.ndarray, graph: Graph, start: Start, settings: Settings, workers: Workers) -> Self:
+        affinities, order = graph.affinities, graph.order
+        if order is not None:
             points, start = workers.take(points, order), start.take(order)
         overlaps = neighbor_overlaps(affinities, workers) if settings.tension else None
         if settings.denoise:
@@ -49,16 +60,15 @@ class Problem:
                 points = average_along(affinities, points, workers)
         long_distances = LongDistances(points, Preparation.fit(points, settings, workers), workers)
         positions = start.place(long_distances, settings.n_components, stream(settings.random_state, "start"))
-        n_neighbors = min(neighbors.indices.shape[1], len(points) - 1)
         return cls(
             affinities,
             overlaps,
             long_distances,
             positions,
-            n_neighbors,
-            neighbors.perplexity,
+            graph.n_neighbors,
+            graph.perplexity,
             start.name == "array",
-            place_of,
+            None if order is None else inverse(order),
         )
 
     def in_input_order(self, values: np.ndarray) -> np.ndarray:

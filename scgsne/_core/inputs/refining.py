@@ -9,7 +9,7 @@ from .search import EXACT_SEARCH_CELLS, NeighborIndex, search_all_pairs
 from .units import Units
 from .widening import Rows, contacts_of, widen
 
-_ROUGH_NEIGHBORS, _CONTACTS = 16, 18
+_ROUGH_NEIGHBORS, _CONTACTS = 12, 18
 _MOST_REFINED_NEIGHBORS = 64  # more are beyond two steps along the nearest edges, and are searched for in full
 _MOST_PASSES = 6
 _SETTLED = 0.04  # the share of the nearest neighbours that a pass replaces
@@ -33,6 +33,7 @@ def nearest_cells(points: np.ndarray, count: int, workers: Workers) -> Rows:
         before, rows = rows, widen(points, rows, contacts, max(count, _CONTACTS), workers)
         if _replaced_share(before, rows, workers) < _SETTLED:
             break
+    del points, before, contacts  # or the copy below would set the peak of memory
     return _renumbered((rows[0][:, :count], rows[1][:, :count]), inverse(order), workers)
 
 

@@ -181,6 +181,7 @@ def _graph_over(centres: np.ndarray) -> Any:
     import faiss
 
     graph = faiss.IndexHNSWFlat(centres.shape[1], 16)
+    graph.hnsw.efConstruction = 20  # half the default, for this step is serial; as many neighbours are found
     graph.hnsw.efSearch = 6  # in training a cell need only join a near list; later searches look harder
     graph.add(centres)
     return graph
