@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from common import ROOT, THREADS, Simulator, load, publish
 
-ROUNDS = {"pbmc3k": 31, "stephenson_pbmc": 15, "fashion70k": 3, "bodenmiller_cytof": 2, "a million simulated cells": 1}
+ROUNDS = {"pbmc3k": 31, "stephenson_pbmc": 15, "fashion70k": 3, "bodenmiller_cytof": 3, "a million simulated cells": 3}
 # Each version answers from a process of its own. The peak of memory is read as Linux reports it.
 SERVER = """
 import json, sys, time, anndata, numpy as np, scgsne
@@ -48,9 +48,15 @@ def main():
                 path := Path(folder) / "points.npy",
                 Simulator().draw(10**6)[0] if is_simulated else load(name).obsm["X_pca"],
             )
-            now, before = np.median([[ask(ours, path), ask(theirs, path)] for _ in range(ROUNDS[name])], axis=0)
-            row = {"data": name, "seconds": f"{now[0]:.2f}", "over 0.1.0's": f"{now[0] / before[0]:.2f}"}
-            rows.append(row | ({"peak kB a cell": f"{now[1]:.2f}"} if is_simulated else {}))
+            turns = np.array([[*ask(ours, path), ask(theirs, path)[0]] for _ in range(ROUNDS[name])])
+            seconds, peaks, ratios = turns[:, 0], turns[:, 1], turns[:, 0] / turns[:, 2]
+            row = {
+                "data": name,
+                "seconds": f"{np.median(seconds):.2f}",
+                "over 0.1.0's": f"{np.median(ratios):.2f}",
+                "range over the turns": f"{ratios.min():.2f} to {ratios.max():.2f}",
+            }
+            rows.append(row | ({"peak kB a cell": f"{peaks.max():.2f}"} if is_simulated else {}))
             print(rows[-1], flush=True)
     publish("release", rows)
 
