@@ -14,6 +14,7 @@ from ..settings import Settings
 _LEAST_MEAN_SQUARED_DISTANCE = 100.0
 _BLOCK_VALUES = 2**17
 _SAMPLED_CELLS = 2000
+_MEDIAN_CELLS = 100_000  # their median is within about 0.4% of a standard deviation of that of all cells
 _WILD = 5.0  # times the radius that holds 85% of the cells
 
 
@@ -31,7 +32,8 @@ class Preparation:
     def fit(cls, points: np.ndarray, settings: Settings, workers: Workers) -> Self:
         n_cells, n_features = points.shape
         row_blocks = blocks(n_cells, _BLOCK_VALUES // n_features)
-        median = np.concatenate(workers.map(lambda columns: _medians(points[:, columns]), blocks(n_features, 8)))
+        some = np.sort(sample_cells(n_cells, _MEDIAN_CELLS, stream(0, "median")))
+        median = np.concatenate(workers.map(lambda columns: _medians(points[some, columns]), blocks(n_features, 8)))
 
         radius = np.inf
         if settings.clip_quantile is not None:

@@ -35,6 +35,7 @@ class Gradient:
             exaggeration=stage.exaggeration,
             learning_rate=stage.learning_rate,
             n_rough=stage.n_rough,
+            follows_sketch=stage.follows_sketch,
             workers=workers,
         )
         forces = [force for term in TERMS if (force := term.force(setup)) is not None]

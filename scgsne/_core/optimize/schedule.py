@@ -1,6 +1,6 @@
 """The stages of a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..settings import Settings
 
@@ -17,6 +17,7 @@ class Stage:
     learning_rate: float
     n_rough: int  # the first iterations, in which forces may be approximate
     momentum: float = _MOMENTUM
+    follows_sketch: bool = False
 
 
 def schedule(lam: float, settings: Settings, n_cells: int, n_iter: int, *, settles: bool) -> list[Stage]:
@@ -37,7 +38,8 @@ def schedule(lam: float, settings: Settings, n_cells: int, n_iter: int, *, settl
 
 
 def after_sketch(lam: float, settings: Settings, n_cells: int, n_iter: int, *, settles: bool) -> list[Stage]:
-    return [_late_stage(lam, settings, n_cells, n_iter, n_iter // 3 if settles else 0, _MOMENTUM_AFTER_A_SKETCH)]
+    stage = _late_stage(lam, settings, n_cells, n_iter, n_iter // 3 if settles else 0, _MOMENTUM_AFTER_A_SKETCH)
+    return [replace(stage, follows_sketch=True)]
 
 
 def _late_stage(lam: float, settings: Settings, n_cells: int, n_iter: int, n_settling: int, momentum: float) -> Stage:

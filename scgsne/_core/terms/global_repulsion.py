@@ -22,6 +22,7 @@ from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, Stat
 PART = "global"
 NODES = 32  # with 14 components and a floor of 1, 2.9% force error on PBMC data; the same scores as 48
 REFRESH = 10  # iterations at most; recall is within 1% of refreshing at each
+_REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends within 0.2% of that at 10
 _NODES_FOR_NEW_CELLS = 64  # finer than in a fit, since the field is built only once
 _SAMPLED_PAIRS, _BLOCK_PAIRS = 2**17, 2**14
 
@@ -55,7 +56,10 @@ def force(setup: Setup) -> Force | None:
     long_distances = setup.problem.long_distances
     if setup.all_pairs:
         return ExactGlobalRepulsion(setup.lam, long_distances.weight_matrix(setup.workers))
-    return FastGlobalRepulsion(setup.lam, long_distances, setup.order, setup.workers, learning_rate=setup.learning_rate)
+    refresh = _REFRESH_AFTER_A_SKETCH if setup.follows_sketch else REFRESH
+    return FastGlobalRepulsion(
+        setup.lam, long_distances, setup.order, setup.workers, learning_rate=setup.learning_rate, refresh=refresh
+    )
 
 
 def field(fixed: FixedMap) -> tuple[np.ndarray, np.ndarray]:
@@ -111,14 +115,15 @@ class FastGlobalRepulsion:
         *,
         learning_rate: float,
         nodes: int = NODES,
+        refresh: int = REFRESH,
     ) -> None:
         """Row k of the map is cell `order[k]` of `long_distances`."""
         self._lam, self._workers = lam, workers
-        self._learning_rate, self._nodes = learning_rate, nodes
+        self._learning_rate, self._nodes, self._refresh = learning_rate, nodes, refresh
         self._long_distances, self._order = long_distances, order
         # What the last refresh found.
         self._sums = np.empty((0, 0), np.float32)
-        self._refreshed_at, self._push_at_refresh = -REFRESH, 1.0
+        self._refreshed_at, self._push_at_refresh = -refresh, 1.0
 
     def plan(self, state: State) -> Plan:
         layout, floor = state.layout, state.floor
@@ -128,7 +133,7 @@ class FastGlobalRepulsion:
         # In a small map it nears 1, and a stale force would blow up a map whose true minimum is collapsed.
         stiffness = 4 * self._lam * self._learning_rate / (len(layout.positions) * (floor + spread))
         age = state.iteration - self._refreshed_at
-        if is_stale := age >= REFRESH or age * stiffness >= 1:
+        if is_stale := age >= self._refresh or age * stiffness >= 1:
             self._refreshed_at, self._push_at_refresh = state.iteration, typical_push
         strength = np.float32(4 * self._lam / layout.n_pairs * typical_push / self._push_at_refresh)
 

@@ -29,6 +29,7 @@ class Setup:
     exaggeration: float
     learning_rate: float
     n_rough: int  # the first iterations, in which forces may be approximate
+    follows_sketch: bool  # so the map already has its overall shape
     workers: Workers
 
 
