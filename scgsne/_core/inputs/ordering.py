@@ -15,8 +15,8 @@ _STEPPED_NEIGHBORS = 8
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
-    """Return the stable argsort of 32-bit integers. Sorting them with their rows attached is several times quicker."""
-    return np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))) & 0xFFFFFFFF
+    """Return the stable argsort of 32-bit integers. NumPy has a radix sort only for their 16-bit halves."""
+    return np.lexsort([keys.astype(np.uint16), (keys >> 16).astype(np.int16)])
 
 
 def spatial_order(positions: np.ndarray, workers: Workers) -> np.ndarray:

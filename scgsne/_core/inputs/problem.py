@@ -71,5 +71,5 @@ class Problem:
             None if order is None else inverse(order),
         )
 
-    def in_input_order(self, values: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(values if self.place_of is None else values[self.place_of])
+    def in_input_order(self, values: np.ndarray, workers: Workers) -> np.ndarray:
+        return np.ascontiguousarray(values) if self.place_of is None else workers.take(values, self.place_of)

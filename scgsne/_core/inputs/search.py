@@ -172,8 +172,8 @@ def _train_centres(sample: np.ndarray, count: int, workers: Workers) -> np.ndarr
     for _ in range(_TRAINING_ROUNDS):
         nearest = _nearest_centres(_graph_over(centres), sample, workers)[:, 0]
         _, lists, sizes = np.unique(nearest, return_inverse=True, return_counts=True)
-        shares = sparse.csr_array((1 / sizes[lists], (lists, np.arange(len(sample)))))
-        centres = (shares @ sample).astype(np.float32)
+        shares = sparse.csc_array((1 / sizes[lists], lists, np.arange(len(sample) + 1)), dtype=np.float32)
+        centres = shares @ sample
     return centres
 
 

@@ -36,11 +36,15 @@ class Sketch:
         if len(kept) > n_cells / 2:
             return None
 
-        rows = affinities[kept]
-        targets = stand_in[rows.indices]
-        rows.data[targets == np.repeat(np.arange(len(kept)), np.diff(rows.indptr))] = 0
-        directed = sparse.csr_array((rows.data, targets, rows.indptr), (len(kept), len(kept)))
-        directed.sum_duplicates()
+        def edges_to_stand_ins(some: slice) -> sparse.csr_array:
+            rows = affinities[kept[some]]
+            targets = stand_in[rows.indices]
+            rows.data[targets == np.repeat(np.arange(some.start, some.stop), np.diff(rows.indptr))] = 0
+            edges = sparse.csr_array((rows.data, targets, rows.indptr), (rows.shape[0], len(kept)))
+            edges.sum_duplicates()
+            return edges
+
+        directed = sparse.vstack(workers.map(edges_to_stand_ins, blocks(len(kept))), "csr")
         joint = directed + directed.T
         if not joint.nnz:
             return None

@@ -1,6 +1,7 @@
 """Telling a collapsed map from one that is merely small."""
 
 from ..._errors import CollapseWarning, warn
+from ..layout import Layout
 from .fit import Fit
 
 # Z / N counts the cells that the kernel cannot tell from a given one. In collapsed maps it was 16 to 100 times
@@ -29,4 +30,4 @@ def warn_if_collapsed(fit: Fit) -> None:
 
 
 def _width(fit: Fit) -> float:
-    return float(2 * fit.embedding.var(axis=0, ddof=1).sum()) ** 0.5
+    return Layout.of(fit.embedding).mean_squared_distance ** 0.5

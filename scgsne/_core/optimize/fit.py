@@ -44,10 +44,10 @@ def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, 
         z=repulsion.normalizer(layout, workers),
         z_hat_x=long_distances.normalizer,
         z_hat_y=layout.global_normalizer(floor.value),
-        denoised=problem.in_input_order(long_distances.charges[:, 1:]) if settings.denoise else None,
+        denoised=problem.in_input_order(long_distances.charges[:, 1:], workers) if settings.denoise else None,
     )
     finished = FinishedMap(problem, layout, model, settings, workers)
     cost_parts = dict.fromkeys((term.PART for term in TERMS), 0.0)
     for term in TERMS:
         cost_parts[term.PART] += term.value(finished)
-    return Fit(problem.in_input_order(positions), settings, model, cost_parts)
+    return Fit(problem.in_input_order(positions, workers), settings, model, cost_parts)
