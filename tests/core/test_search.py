@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
+from scgsne._core.inputs.lists import Lists
 from scgsne._core.inputs.refining import nearest_cells, widened
-from scgsne._core.inputs.search import NeighborIndex
 from scgsne._core.inputs.widening import contacts_of, widen
 
 from ..helpers import clusters, real_data
@@ -66,7 +66,7 @@ def test_ties_do_not_go_to_the_first_rows(workers, n_cells):
 def test_copies_do_not_fill_one_list(workers):
     points = clusters(12_000)
     points[:6000] = 0
-    assert np.bincount(NeighborIndex(points, workers).lists).max() < 1000
+    assert np.diff(Lists(points, 12_000 // 128, 1, workers).firsts).max() < 1000
 
 
 def test_a_pass_loses_nothing_by_skipping_old_contacts(workers):

@@ -4,15 +4,17 @@ import numpy as np
 
 from ..runtime.workers import Workers, blocks
 from .distances import squared_distances_to
-from .ordering import inverse, stable_order
-from .search import EXACT_SEARCH_CELLS, NeighborIndex, search_all_pairs
+from .lists import CELLS_PER_LIST, Lists
+from .ordering import inverse
+from .products import search_all_pairs, search_lists
+from .search import EXACT_SEARCH_CELLS, lists_to_probe
 from .units import Units
 from .widening import Rows, contacts_of, widen
 
-_ROUGH_NEIGHBORS, _CONTACTS = 12, 18
+_ROUGH_LISTS, _ROUGH_NEIGHBORS, _CONTACTS = 6, 12, 18
 _MOST_REFINED_NEIGHBORS = 64  # more are beyond two steps along the nearest edges, and are searched for in full
 _MOST_PASSES = 6
-_SETTLED = 0.04  # the share of the nearest neighbours that a pass replaces
+_SETTLED, _WATCHED_NEIGHBORS = 0.04, 12  # a pass that replaces a smaller share of so many nearest is the last
 _REMOTE = 2.0  # a cell's squared distance to its last neighbour, over that neighbour's to its middle one
 _MOST_REMOTE_SHARE = 1 / 16
 
@@ -20,18 +22,18 @@ _MOST_REMOTE_SHARE = 1 / 16
 def nearest_cells(points: np.ndarray, count: int, workers: Workers) -> Rows:
     if len(points) <= EXACT_SEARCH_CELLS:
         return search_all_pairs(points, count, workers)
-    index = NeighborIndex(points, workers)
     is_rough = count <= _MOST_REFINED_NEIGHBORS
-    rows = index.among_itself(_ROUGH_NEIGHBORS if is_rough else count, workers, rough=is_rough)
-    order, points = stable_order(index.lists), index.points  # near cells lie near in memory
-    del index
-    points, rows = workers.take(points, order), _renumbered(rows, order, workers)
+    lists = Lists(points, len(points) // CELLS_PER_LIST, _ROUGH_LISTS if is_rough else lists_to_probe(count), workers)
+    rows = search_lists(lists, _ROUGH_NEIGHBORS if is_rough else count, workers)
+    order, points = lists.order, workers.take(lists.points, lists.order)  # near cells lie near in memory
+    del lists
     rows = _with_remote_cells_joined(points, rows, workers)
     contacts = None
     for _ in range(_MOST_PASSES):
         contacts = contacts_of(rows, _CONTACTS, workers, contacts)
         before, rows = rows, widen(points, rows, contacts, max(count, _CONTACTS), workers)
-        if _replaced_share(before, rows, workers) < _SETTLED:
+        # The pass that fills up narrow rows is never the last: it finds only nine in ten of the added neighbours.
+        if before[0].shape == rows[0].shape and _replaced_share(before, rows, workers) < _SETTLED:
             break
     del points, before, contacts  # or the copy below would set the peak of memory
     return _renumbered((rows[0][:, :count], rows[1][:, :count]), inverse(order), workers)
@@ -76,7 +78,7 @@ def _with_remote_cells_joined(points: np.ndarray, rows: Rows, workers: Workers) 
 
 def _replaced_share(before: Rows, after: Rows, workers: Workers) -> float:
     """Of a cell's nearest, the share that lie beyond what now bounds as many. Rounding and ties count as kept."""
-    count = min(before[1].shape[1], _ROUGH_NEIGHBORS)
+    count = _WATCHED_NEIGHBORS
 
     def n_replaced(cells: slice) -> int:
         return int(np.count_nonzero(before[1][cells, :count] > np.float32(1.0001) * after[1][cells, count - 1 : count]))
