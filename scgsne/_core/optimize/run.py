@@ -16,6 +16,7 @@ from .schedule import after_sketch, schedule
 
 _SKETCHED_CELLS = 50_000  # with fewer, a sketch saves little time and costs a few per cent of the neighbours
 _LEAST_ITERATIONS = 250
+_UNSHARED_CELLS = 4096  # on a mesh, an iteration over so few is quicker without waking a second thread
 _WHOLE_SHARE = 0.3  # of the iterations, which are run on all cells
 
 
@@ -41,9 +42,11 @@ def optimize(
             positions, floor = sketch.spread(sketched, rng), floor.resuming(sketched_floor)
             stages = after_sketch(lam, settings, n_cells, n_whole, settles=settles)
             del sketch
+        is_light = n_cells <= _UNSHARED_CELLS and settings.n_components == 2 and not settings.uses_all_pairs(n_cells)
+        threads = Workers(1) if is_light else workers
         for stage in stages:
-            gradient = Gradient(problem, lam, settings, stage, positions, workers)
-            positions, floor = descend(gradient, positions, floor, stage, workers, tick)
+            gradient = Gradient(problem, lam, settings, stage, positions, threads)
+            positions, floor = descend(gradient, positions, floor, stage, threads, tick)
             del gradient  # its copy of the affinities, before the next is made
         return positions, floor
 
