@@ -115,10 +115,11 @@ def test_quick_sorts_agree_with_numpy(workers):
     np.testing.assert_array_equal(spatial_order(positions, workers), np.argsort(positions[:, 1]))  # one strip
 
 
-def test_affinities_are_symmetrised_across_blocks(workers):
+@pytest.mark.parametrize("order", [None, np.random.default_rng(0).permutation(9000)], ids=["as given", "reordered"])
+def test_affinities_are_symmetrised_across_blocks(workers, order):
     weights = sparse.random_array((9000, 9000), density=0.001, format="csr", dtype=np.float32, rng=0)
-    found = joint_affinities(Neighbors(np.empty((9000, 0)), np.empty((9000, 0)), 5, weights), workers)
-    conditional = normalize(weights, "l1")
+    found = joint_affinities(Neighbors(np.empty((9000, 0)), np.empty((9000, 0)), 5, weights), workers, order)
+    conditional = normalize(weights if order is None else weights[order][:, order], "l1")
     expected = conditional + conditional.T
     assert found.has_canonical_format
     assert abs(found * expected.sum() - expected).max() < 1e-5

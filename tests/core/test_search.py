@@ -1,9 +1,12 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
-from scgsne._core.inputs.lists import Lists
+from scgsne._core.inputs.lists import Lists, grouped
+from scgsne._core.inputs.products import search_lists
 from scgsne._core.inputs.refining import nearest_cells, widened
 from scgsne._core.inputs.widening import contacts_of, widen
 
@@ -29,6 +32,37 @@ def test_small_data_are_searched_exactly(points, workers, offset, n_copies, coun
     np.testing.assert_allclose(np.take_along_axis(lengths, indices, axis=1), expected, rtol=2e-3)
     np.testing.assert_allclose(np.sqrt(squared / squared.max()), expected / expected.max(), rtol=2e-3)
     assert (np.diff(np.sort(indices), axis=1) > 0).all()
+
+
+@pytest.mark.parametrize(("offset", "n_near", "count"), [(0, 3, 12), (1e4, 3, 12), (0, 1, 150)])
+def test_a_cell_gets_its_nearest_among_all_that_are_near_its_list(workers, offset, n_near, count):
+    points = clusters(4500)
+    points[::3] += offset
+    lists = Lists(points, n_near, workers)
+    indices, squared = search_lists(lists, count, workers)
+    cells, near = lists.points[lists.order], lists.near[lists.order]
+    for cell in range(0, len(cells), 45):
+        lengths = cdist(cells[[cell]], cells, "sqeuclidean")[0]
+        lengths[cell] = lengths[(near != near[cell, 0]).all(axis=1)] = np.inf
+        expected = np.sort(lengths)[:count]
+        np.testing.assert_allclose(squared[cell], expected, rtol=1e-3)
+        np.testing.assert_allclose(lengths[indices[cell]][expected < np.inf], expected[expected < np.inf], rtol=1e-3)
+    assert np.isinf(squared).any() == (count == 150)  # rows longer than a list are padded
+
+
+def test_keys_for_none_fall_in_no_group():
+    order, firsts = grouped(np.array([2, -1, 0, 2, -1], np.int32), 4)
+    assert [order[first:last].tolist() for first, last in pairwise(firsts)] == [[2], [], [0, 3], []]
+
+
+@pytest.mark.parametrize("count", [30, 90])
+@pytest.mark.parametrize("farthest", [10, 1e5])
+def test_small_populations_are_searched_well_however_far_apart(workers, farthest, count):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(60, 20)) * np.geomspace(1, farthest, 60)[:, None]
+    points = (centres[rng.integers(60, size=6000)] + rng.normal(size=(6000, 20))).astype(np.float32)
+    truth = np.argsort(cdist(points[::20], points), axis=1)[:, 1 : count + 1]
+    assert share_found(nearest_cells(points, count, workers)[0][::20], truth) > 0.97
 
 
 def test_rare_populations_find_each_other(workers):
@@ -66,7 +100,7 @@ def test_ties_do_not_go_to_the_first_rows(workers, n_cells):
 def test_copies_do_not_fill_one_list(workers):
     points = clusters(12_000)
     points[:6000] = 0
-    assert np.diff(Lists(points, 12_000 // 128, 1, workers).firsts).max() < 1000
+    assert np.diff(Lists(points, 1, workers).firsts).max() < 1000
 
 
 def test_a_pass_loses_nothing_by_skipping_old_contacts(workers):

@@ -12,14 +12,17 @@ from .copies import part_copies
 from .ordering import stable_order
 from .units import Units
 
-CELLS_PER_LIST = 128  # whatever the number of cells, so a search is linear in it
+EXACT_SEARCH_CELLS = 4096
+_CELLS_PER_LIST = 128  # whatever the number of cells, so a search is linear in it
+_PROBED_LISTS = 12  # finds 98% of the true neighbours in PBMC data
 _TRAINING_ROUNDS, _TRAINING_CELLS_PER_LIST = 3, 16
 _BLOCK_CELLS = 1024
 
 
 class Lists:
-    def __init__(self, points: np.ndarray, n_lists: int, n_near: int, workers: Workers) -> None:
+    def __init__(self, points: np.ndarray, n_near: int, workers: Workers, *, single: bool = False) -> None:
         """Find for each cell the `n_near` lists with the nearest centres. It is a member of the first."""
+        n_lists = 1 if single or len(points) <= EXACT_SEARCH_CELLS else len(points) // _CELLS_PER_LIST
         self.units = Units(points)
         self.points = self.units.convert(points, workers)
         self.parted = part_copies(self.points)
@@ -37,10 +40,13 @@ class Lists:
         self.order = shuffle[by_list]
 
 
+def lists_to_probe(n_neighbors: int) -> int:
+    return max(_PROBED_LISTS, 32 * n_neighbors // _CELLS_PER_LIST)
+
+
 def grouped(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, list[int]]:
-    """Return the order that sorts `keys`, and where in it each key begins. Faiss's key for "none" is left out."""
-    ends = np.cumsum(np.bincount(keys + 1, minlength=n_keys + 1))
-    return stable_order(keys), ends.tolist()
+    """Return the order that sorts `keys`, and where in it each key begins. Faiss's −1 for "none" comes before them."""
+    return stable_order(keys), np.cumsum(np.bincount(keys + 1, minlength=n_keys + 1)).tolist()
 
 
 def _train_centres(sample: np.ndarray, count: int, workers: Workers) -> np.ndarray:

@@ -4,10 +4,9 @@ import numpy as np
 
 from ..runtime.workers import Workers, blocks
 from .distances import squared_distances_to
-from .lists import CELLS_PER_LIST, Lists
+from .lists import EXACT_SEARCH_CELLS, Lists, lists_to_probe
 from .ordering import inverse
 from .products import search_all_pairs, search_lists
-from .search import EXACT_SEARCH_CELLS, lists_to_probe
 from .units import Units
 from .widening import Rows, contacts_of, widen
 
@@ -23,7 +22,7 @@ def nearest_cells(points: np.ndarray, count: int, workers: Workers) -> Rows:
     if len(points) <= EXACT_SEARCH_CELLS:
         return search_all_pairs(points, count, workers)
     is_rough = count <= _MOST_REFINED_NEIGHBORS
-    lists = Lists(points, len(points) // CELLS_PER_LIST, _ROUGH_LISTS if is_rough else lists_to_probe(count), workers)
+    lists = Lists(points, _ROUGH_LISTS if is_rough else lists_to_probe(count), workers)
     rows = search_lists(lists, _ROUGH_NEIGHBORS if is_rough else count, workers)
     order, points = lists.order, workers.take(lists.points, lists.order)  # near cells lie near in memory
     del lists
@@ -78,12 +77,12 @@ def _with_remote_cells_joined(points: np.ndarray, rows: Rows, workers: Workers) 
 
 def _replaced_share(before: Rows, after: Rows, workers: Workers) -> float:
     """Of a cell's nearest, the share that lie beyond what now bounds as many. Rounding and ties count as kept."""
-    count = _WATCHED_NEIGHBORS
+    earlier, bounds = before[1][:, :_WATCHED_NEIGHBORS], after[1][:, _WATCHED_NEIGHBORS - 1, None]
 
     def n_replaced(cells: slice) -> int:
-        return int(np.count_nonzero(before[1][cells, :count] > np.float32(1.0001) * after[1][cells, count - 1 : count]))
+        return int(np.count_nonzero(earlier[cells] > np.float32(1.0001) * bounds[cells]))
 
-    return sum(workers.map(n_replaced, blocks(len(before[1])))) / (len(before[1]) * count)
+    return sum(workers.map(n_replaced, blocks(len(earlier)))) / earlier.size
 
 
 def _renumbered(rows: Rows, order: np.ndarray, workers: Workers) -> Rows:

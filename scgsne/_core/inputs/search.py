@@ -7,16 +7,10 @@ import numpy as np
 from ..runtime.openmp import serial_faiss
 from ..runtime.workers import Workers, blocks
 from .distances import squared_distances_to
-from .lists import CELLS_PER_LIST, Lists, nearest_centres
+from .lists import Lists, lists_to_probe, nearest_centres
 from .ordering import stable_order
 
-EXACT_SEARCH_CELLS = 4096
-_PROBED_LISTS = 12  # finds 98% of the true neighbours in PBMC data
 _QUERY_ROWS = 512
-
-
-def lists_to_probe(n_neighbors: int) -> int:
-    return max(_PROBED_LISTS, 32 * n_neighbors // CELLS_PER_LIST)
 
 
 class NeighborIndex:
@@ -25,8 +19,7 @@ class NeighborIndex:
     def __init__(self, points: np.ndarray, workers: Workers, *, exact: bool = False) -> None:
         import faiss
 
-        n_lists = 1 if exact or len(points) <= EXACT_SEARCH_CELLS else len(points) // CELLS_PER_LIST
-        self._lists = lists = Lists(points, n_lists, 1, workers)
+        self._lists = lists = Lists(points, 1, workers, single=exact)
         # Inverted lists, even just one, measure x − y directly, as Faiss's flat index does not.
         self._index: Any = faiss.IndexIVFFlat(lists.graph, lists.graph.d, lists.graph.ntotal)
 
