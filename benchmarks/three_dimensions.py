@@ -15,9 +15,10 @@ def umap(name):
 def main():
     methods = {"g-SNE, 2-D": embed, "g-SNE, 3-D": partial(embed, n_components=3), "UMAP, 3-D": umap}
     for method in methods.values():
-        method("pbmc3k")  # compiles it
+        method("stephenson_pbmc")  # compiles it, with the parts that small data skip
     rows = []
     for name in ("braun_ipc_cycle", "fashion70k"):
+        with_graph(name)  # or the first method's time would include scanpy's search
         for label, method in methods.items():
             seconds, embedding = timed(partial(method, name))
             rows.append(
