@@ -1,4 +1,4 @@
-"""First-call compile time, and the packed arithmetic in the generated x86 code of the hot kernels."""
+"""The packed arithmetic in the generated x86 code of the hot kernels."""
 
 import os
 import re
@@ -18,13 +18,12 @@ HOT = {
 
 
 def main():
-    from common import load, publish, timed
+    from common import load, publish
 
     import scgsne
 
     adata = load("pbmc3k")
-    first, second = (timed(lambda: scgsne.tl.gsne(adata))[0] for _ in range(2))
-    print(f"The first call compiles for {first - second:.1f} s.")
+    scgsne.tl.gsne(adata)
     scgsne.tl.gsne(adata, method="exact", n_iter=1, tension=0)
     scgsne.tl.gsne(adata, n_components=3, n_iter=1)
     kernels = {
