@@ -65,12 +65,14 @@ def test_small_populations_are_searched_well_however_far_apart(workers, farthest
     assert share_found(nearest_cells(points, count, workers)[0][::20], truth) > 0.97
 
 
-def test_rare_populations_find_each_other(workers):
-    rng = np.random.default_rng(0)
-    label = np.r_[10 + np.arange(200) // 10, rng.integers(10, size=20_000)]
-    points = (rng.normal(0, 4, (30, 30))[label] + rng.normal(size=(len(label), 30))).astype(np.float32)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("size", [4, 5, 10])
+def test_rare_populations_find_each_other(workers, size, seed):
+    rng = np.random.default_rng(seed)
+    label = np.r_[10 + np.arange(200) // size, rng.integers(10, size=20_000)]
+    points = (rng.normal(0, 4, (label.max() + 1, 30))[label] + rng.normal(size=(len(label), 30))).astype(np.float32)
     indices, _ = nearest_cells(points, 30, workers)
-    assert (label[indices[:200, :9]] == label[:200, None]).all()
+    assert (label[indices[:200, : size - 1]] == label[:200, None]).all()
     assert (np.diff(np.sort(np.c_[indices, np.arange(len(label))]), axis=1) > 0).all()
 
 

@@ -53,7 +53,8 @@ def _with_remote_cells_joined(points: np.ndarray, rows: Rows, workers: Workers) 
     """
     indices, squared = rows
     middle = squared.shape[1] // 2
-    reach = np.maximum(squared[:, middle], 1e-30)
+    # The neighbour may itself be a scattered rare cell, whose long reach would make the distance look ordinary.
+    reach = np.maximum(np.minimum(squared[:, middle], np.median(squared[:, middle])), 1e-30)
     with np.errstate(invalid="ignore", over="ignore"):
         remoteness = np.nan_to_num(squared[:, -1] / reach[indices[:, -1]], nan=np.inf)
     remote = np.flatnonzero(remoteness > _REMOTE)
