@@ -71,9 +71,10 @@ def test_rare_populations_find_each_other(workers, size, seed):
     rng = np.random.default_rng(seed)
     label = np.r_[10 + np.arange(200) // size, rng.integers(10, size=20_000)]
     points = (rng.normal(0, 4, (label.max() + 1, 30))[label] + rng.normal(size=(len(label), 30))).astype(np.float32)
-    indices, _ = nearest_cells(points, 30, workers)
+    indices, squared = nearest_cells(points, 30, workers)
     assert (label[indices[:200, : size - 1]] == label[:200, None]).all()
-    assert (np.diff(np.sort(np.c_[indices, np.arange(len(label))]), axis=1) > 0).all()
+    found = np.where(squared < np.inf, indices, np.nan)  # a short row ends in padding
+    assert (np.diff(np.sort(np.c_[found, np.arange(len(label))]), axis=1) != 0).all()
 
 
 def test_cytometry(workers):
