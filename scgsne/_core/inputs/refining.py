@@ -35,7 +35,7 @@ def nearest_cells(points: np.ndarray, count: int, workers: Workers) -> Rows:
         if before[0].shape == rows[0].shape and _replaced_share(before, rows, workers) < _SETTLED:
             break
     del points, before, contacts  # or the copy below would set the peak of memory
-    return _renumbered((rows[0][:, :count], rows[1][:, :count]), inverse(order), workers)
+    return _renumbered((rows[0][:, :count], rows[1][:, :count]), order, workers)
 
 
 def widened(points: np.ndarray, rows: Rows, count: int, workers: Workers) -> Rows:
@@ -87,12 +87,12 @@ def _replaced_share(before: Rows, after: Rows, workers: Workers) -> float:
 
 
 def _renumbered(rows: Rows, order: np.ndarray, workers: Workers) -> Rows:
-    """Return the graph in which cell `order[k]` is cell k."""
+    """Return the graph in which cell k is cell `order[k]`."""
     place_of = inverse(order)
     indices, squared = np.empty(rows[0].shape, np.int32), np.empty(rows[1].shape, np.float32)
 
     def copy(block: slice) -> None:
-        indices[block], squared[block] = place_of[rows[0][order[block]]], rows[1][order[block]]
+        indices[block], squared[block] = order[rows[0][place_of[block]]], rows[1][place_of[block]]
 
     workers.map(copy, blocks(len(order)))
     return indices, squared
