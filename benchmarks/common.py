@@ -13,7 +13,7 @@ from map_scores import fill
 from scipy import sparse
 
 import scgsne
-from scgsne._core.inputs.neighbors import find_neighbors
+from scgsne._core.neighbors.finding import find_neighbors
 from scgsne._core.runtime.workers import Workers
 from scgsne._core.settings import Settings
 

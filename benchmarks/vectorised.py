@@ -12,7 +12,7 @@ HOT = {
     "terms.global_repulsion": ("_sum_pairs",),
     "mesh.cauchy": ("_spread", "_push"),
     "mesh.channels": ("_spread", "gather_channels"),
-    "tree.cauchy": ("_sum_groups",),
+    "tree.sums": ("_sum_groups",),
     "optimize.descent": ("_step",),
 }
 

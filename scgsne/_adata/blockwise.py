@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._checks import as_points, refuse_rows
-from .._core.inputs.distances import to_euclidean
+from .._core.distances import to_euclidean
 from .._core.projection.projector import Placement, Projector
 from .._core.projection.vote import Voters, Votes
 from .._core.runtime.workers import Workers, blocks

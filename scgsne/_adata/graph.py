@@ -9,8 +9,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._checks import in_memory
-from .._core.inputs.distances import ANGULAR_METRICS
-from .._core.inputs.neighbors import DEFAULT_NEIGHBORS
+from .._core.distances import ANGULAR_METRICS
+from .._core.neighbors.finding import DEFAULT_NEIGHBORS
 from .._core.runtime.workers import Workers, blocks
 from .._core.sampling import sample_cells, stream
 from .._errors import missing_key

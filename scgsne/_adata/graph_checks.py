@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._core.inputs.distances import ANGULAR_METRICS
+from .._core.distances import ANGULAR_METRICS
 from .._core.sampling import sample_cells, stream
 from .._errors import InputError
 from .graph import Edges, StoredGraph

@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._checks import require_variation
-from .._core.inputs.distances import to_euclidean
+from .._core.distances import to_euclidean
 from .._core.inputs.problem import Graph, Problem
 from .._core.runtime.workers import Workers
 from .._core.sampling import sample_cells, stream

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import sparse
 
 from .._checks import in_memory
-from .._core.inputs.distances import squared_distances_to
-from .._core.inputs.neighbors import Neighbors, default_count, default_perplexity, find_neighbors
-from .._core.inputs.refining import widened
+from .._core.distances import squared_distances_to
+from .._core.neighbors.finding import Neighbors, default_count, default_perplexity, find_neighbors
+from .._core.neighbors.search import widened
 from .._core.runtime.workers import Workers
 from .._core.sampling import sample_cells, stream
 from .._core.settings import Settings

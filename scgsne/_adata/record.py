@@ -9,11 +9,10 @@ import numpy as np
 from anndata import AnnData
 
 from .._checks import as_points
-from .._core.inputs.distances import to_euclidean
+from .._core.distances import to_euclidean
 from .._core.inputs.preparation import Preparation
 from .._core.model import Model
-from .._core.optimize.collapse import is_collapsed
-from .._core.optimize.fit import Fit
+from .._core.optimize.fit import Fit, is_collapsed
 from .._core.runtime.workers import blocks
 from .._errors import InputError
 from .._version import __version__

@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from .. import _scanpy
 from .._checks import as_finite_matrix, as_integer, as_points, as_table, in_memory
-from .._core.inputs.distances import to_euclidean
+from .._core.distances import to_euclidean
 from .._errors import InputError, missing_key, warn
 from .keys import has_x
 from .matrices import find_key, holds_variables, matrix_of, name_the_choices, pca_keys, require_key, serviceable_keys

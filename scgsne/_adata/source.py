@@ -6,8 +6,8 @@ from anndata import AnnData
 
 from .. import _scanpy
 from .._checks import as_integer
-from .._core.inputs.distances import ANGULAR_METRICS
-from .._core.inputs.neighbors import (
+from .._core.distances import ANGULAR_METRICS
+from .._core.neighbors.finding import (
     MAX_DEFAULT_PERPLEXITY,
 )
 from .._core.runtime.workers import Workers

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .._core.inputs.neighbors import find_neighbors
+from .._core.neighbors.finding import find_neighbors
 from .._core.runtime.workers import Workers
 from .._core.settings import Settings
 

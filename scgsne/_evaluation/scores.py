@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.cluster.hierarchy import cophenet, single
 
-from .._core.inputs.search import NeighborIndex
+from .._core.neighbors.index import NeighborIndex
 from .._core.runtime.workers import Workers, blocks
 from .._core.sampling import stream
 

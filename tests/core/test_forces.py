@@ -9,14 +9,14 @@ from sklearn.manifold import TSNE
 
 import scgsne
 from scgsne._core.inputs.long_distances import LongDistances
-from scgsne._core.inputs.neighbors import find_neighbors
 from scgsne._core.inputs.preparation import Preparation
 from scgsne._core.inputs.problem import Graph, Problem
 from scgsne._core.inputs.start import Start
 from scgsne._core.layout import Layout
 from scgsne._core.mesh.cauchy import SPACING, CauchySolver
 from scgsne._core.mesh.grid import spline, spline_slope
-from scgsne._core.optimize.gradient import Gradient
+from scgsne._core.neighbors.finding import find_neighbors
+from scgsne._core.optimize.descent import Gradient
 from scgsne._core.optimize.schedule import Stage
 from scgsne._core.settings import Settings
 from scgsne._core.terms import tension
@@ -24,8 +24,7 @@ from scgsne._core.terms.attraction import Attraction
 from scgsne._core.terms.edges import edges_of
 from scgsne._core.terms.global_attraction import GlobalAttraction
 from scgsne._core.terms.global_repulsion import NODES, FastGlobalRepulsion
-from scgsne._core.terms.repulsion import MeshRepulsion, TreeRepulsion
-from scgsne._core.terms.reuse import EverySecondIteration
+from scgsne._core.terms.repulsion import EverySecondIteration, MeshRepulsion, TreeRepulsion
 from scgsne._core.terms.term import State
 
 from .. import oracle

@@ -6,10 +6,10 @@ from sklearn.preprocessing import normalize
 
 from scgsne._core.inputs.affinities import calibrate, joint_affinities
 from scgsne._core.inputs.long_distances import LongDistances, receivers_of
-from scgsne._core.inputs.neighbors import Neighbors, find_neighbors
-from scgsne._core.inputs.ordering import reordered, spatial_order, stable_order
 from scgsne._core.inputs.preparation import Preparation
-from scgsne._core.inputs.search import NeighborIndex
+from scgsne._core.neighbors.finding import Neighbors, find_neighbors
+from scgsne._core.neighbors.index import NeighborIndex
+from scgsne._core.ordering import reordered, spatial_order, stable_order
 from scgsne._core.settings import Settings
 
 from .. import oracle

@@ -5,10 +5,9 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
-from scgsne._core.inputs.lists import Lists, grouped
-from scgsne._core.inputs.products import search_lists
-from scgsne._core.inputs.refining import nearest_cells, widened
-from scgsne._core.inputs.widening import contacts_of, widen
+from scgsne._core.neighbors.lists import Lists, grouped
+from scgsne._core.neighbors.search import nearest_cells, search_lists, widened
+from scgsne._core.neighbors.widening import contacts_of, widen
 
 from ..helpers import clusters, real_data
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from ..neighbors.finding import Neighbors
+from ..ordering import inverse, reordered
 from ..runtime.jit import inline, kernel
 from ..runtime.workers import Workers, blocks, few_blocks
-from .neighbors import Neighbors
-from .ordering import inverse, reordered
 
 _LAST_STEP = 1e-3  # Newton's method squares the error, so the result of so short a step needs no check
 _NEGLIGIBLE = 1e-15  # dropped, since products of smaller weights are subnormal floats, which are slow

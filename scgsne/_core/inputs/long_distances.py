@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from sklearn.decomposition import PCA
 
+from ..distances import squared_distance_matrix, squared_pair_distances
 from ..runtime.jit import kernel
 from ..runtime.workers import Workers, blocks, serial_blas
 from ..sampling import sample_cells, stream
-from .distances import squared_distance_matrix, squared_pair_distances
 from .preparation import Preparation
 
 # Components past these are folded into each cell's norm. With two more channels they fill two AVX registers.

@@ -6,15 +6,14 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from ..neighbors.finding import Neighbors
+from ..ordering import graph_order, inverse
 from ..runtime.workers import Workers
 from ..sampling import stream
 from ..settings import Settings
 from .affinities import joint_affinities
-from .denoising import PASSES, average_along
 from .long_distances import LongDistances
-from .neighbors import Neighbors
-from .ordering import graph_order, inverse
-from .preparation import Preparation, without_wild_cells
+from .preparation import PASSES, Preparation, average_along, without_wild_cells
 from .start import Start
 from .trust import neighbor_overlaps
 

@@ -9,9 +9,8 @@ from ..inputs.sketch import Sketch
 from ..runtime.workers import Workers
 from ..sampling import stream
 from ..settings import Settings
-from .descent import descend
+from .descent import Gradient, descend
 from .floor import Floor, first_floor
-from .gradient import Gradient
 from .schedule import after_sketch, schedule
 
 _SKETCHED_CELLS = 50_000  # with fewer, a sketch saves little time and costs a few per cent of the neighbours

@@ -14,10 +14,10 @@ import numpy as np
 from ..._errors import InputError
 from ..inputs.affinities import calibrate
 from ..inputs.long_distances import LongDistances, receivers_of
-from ..inputs.neighbors import DEFAULT_NEIGHBORS
-from ..inputs.search import NeighborIndex
 from ..layout import Layout
 from ..model import Model
+from ..neighbors.finding import DEFAULT_NEIGHBORS
+from ..neighbors.index import NeighborIndex
 from ..optimize.descent import accelerate
 from ..runtime.jit import inline, kernel
 from ..runtime.workers import Workers

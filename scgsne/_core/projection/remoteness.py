@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..inputs.search import NeighborIndex
+from ..neighbors.index import NeighborIndex
 from ..runtime.workers import Workers
 from ..sampling import sample_cells, stream
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..inputs.search import NeighborIndex
+from ..neighbors.index import NeighborIndex
 from ..runtime.workers import Workers
 
 N_VOTERS = 15

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..inputs.distances import squared_pair_distances
+from ..distances import squared_pair_distances
 from ..inputs.long_distances import LongDistances, receivers_of
 from ..layout import Layout
 from ..mesh.channels import channel_slope, gather_channels, spread_channels
@@ -15,9 +15,8 @@ from ..mesh.grid import MARGIN_NODES, Mesh
 from ..runtime.jit import inline, kernel
 from ..runtime.workers import Once, Workers, blocks, iteration_blocks
 from ..sampling import random_pairs, stream
-from ..tree.channels import lump, sum_lumps
-from .all_pairs import by_axis, pair_blocks
-from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State
+from ..tree.sums import lump, sum_lumps
+from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State, by_axis, pair_blocks
 
 PART = "global"
 NODES = 32  # with 14 components and a floor of 1, 2.9% force error on PBMC data; the same scores as 48

@@ -11,15 +11,14 @@ from ..mesh.grid import gather
 from ..runtime.jit import inline, kernel
 from ..runtime.workers import Once, Task, Workers
 from ..settings import MAX_EXACT_CELLS
-from ..tree.cauchy import OPENING, tree_sums
-from .all_pairs import by_axis, pair_blocks
-from .reuse import EverySecondIteration
-from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State
+from ..tree.sums import OPENING, tree_sums
+from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State, by_axis, pair_blocks
 
 PART = "local"
 _EDGES_PER_NODE = 12  # the rough mesh then takes about as long as the edges; at 24 it loses 1% of the neighbours
 _ROUGH_OPENING = 0.5
 _SPACING_FOR_NEW_CELLS = 0.5  # finer than in a fit, since the field is built only once
+_LEAST_EXTENT = 20.0  # a smaller map changes its shape too quickly
 
 
 def value(finished: FinishedMap) -> float:
@@ -146,3 +145,25 @@ def _sum_pairs(axes: np.ndarray, first: int, sums: np.ndarray) -> None:
             g1 += w * w * d1
             g2 += w * w * d2
         sums[row, 0], sums[row, 1], sums[row, 2], sums[row, 3] = g0, g1, g2, total
+
+
+class EverySecondIteration:
+    """Each cell feels in an odd iteration what `force` gave it in the even one before."""
+
+    def __init__(self, force: Force) -> None:
+        self._force, self.starts_first = force, force.starts_first
+        self._slopes = np.empty((0, 0), np.float32)
+
+    def plan(self, state: State) -> Plan:
+        def add_to(gradient: np.ndarray, rows: slice) -> None:
+            gradient += self._slopes[rows]
+
+        if state.iteration % 2 and state.layout.extent > _LEAST_EXTENT:
+            return Plan([], add_to)
+        fresh, self._slopes = self._force.plan(state), np.zeros_like(state.layout.positions)
+
+        def refresh_and_add_to(gradient: np.ndarray, rows: slice) -> None:
+            fresh.add_to(self._slopes[rows], rows)
+            add_to(gradient, rows)
+
+        return Plan(fresh.tasks, refresh_and_add_to)

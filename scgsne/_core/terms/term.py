@@ -10,7 +10,7 @@ from scipy import sparse
 from ..inputs.problem import Problem
 from ..layout import Layout
 from ..model import Model
-from ..runtime.workers import Task, Workers
+from ..runtime.workers import Task, Workers, blocks
 from ..settings import Settings
 
 
@@ -98,3 +98,14 @@ class Term(Protocol):
 
     def force_on_new_cell(self, y: Pair, cell: NewCell, field: Any, slope: Pair) -> Pair:
         """Return `slope` plus this term's, for a new cell at `y`. It is compiled into the projection's kernel."""
+
+
+def by_axis(positions: np.ndarray) -> np.ndarray:
+    """Return a row an axis, so that a loop over cells vectorises. A plane is padded with a flat third axis."""
+    axes = np.zeros((3, len(positions)), positions.dtype)
+    axes[: positions.shape[1]] = positions.T
+    return axes
+
+
+def pair_blocks(n_cells: int) -> list[slice]:
+    return blocks(n_cells, 2**19 // n_cells)

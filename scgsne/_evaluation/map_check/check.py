@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 
-from ..._core.inputs.search import NeighborIndex
+from ..._core.neighbors.index import NeighborIndex
 from ..._core.runtime.workers import Workers, serial_blas
 from ..._core.sampling import stream
 from ..neighborhoods import nearest_cells, smoothed

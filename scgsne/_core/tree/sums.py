@@ -1,6 +1,8 @@
-"""Σ_j w² (y_i − y_j) and Σ_j w by Barnes and Hut's method, where w = 1 / (1 + r²).
+"""The two repulsions of a 3-D map.
 
-The cells of a small box share one walk of the tree, and then sum over what it found in vector registers.
+Σ_j w² (y_i − y_j) and Σ_j w, where w = 1 / (1 + r²), are found by Barnes and Hut's method. The cells of a small box
+share one walk of the tree, and then sum over what it found in vector registers. For
+Σ_j (U_i · V_j) (y_i − y_j) / (s² + |y_i − y_j|²), the cells j are lumped into a few hundred boxes.
 """
 
 import numpy as np
@@ -13,6 +15,9 @@ from .octree import Octree, build_octree, groups_of
 OPENING = 0.3  # a box counts as one mass if its radius is under this share of its distance
 _LEAF_CELLS, _GROUP_CELLS = 12, 128
 _BLOCK_GROUPS = 64
+Lumps = tuple[np.ndarray, np.ndarray]  # a column a box: its centre and softened floor, and its summed charges
+
+_BOXES = 192  # no box holds more than the inverse of this; there are about four times as many
 
 
 def tree_sums(layout: Layout, opening: float, workers: Workers) -> np.ndarray:
@@ -77,3 +82,29 @@ def _walk(tree: Octree, first: int, last: int, squared_opening: np.float32, mass
                 count += np.uint64(1)
         box += np.uint64(1)
     return np.int64(count)
+
+
+def lump(layout: Layout, charges: np.ndarray, floor: float) -> Lumps:
+    size = -(-len(charges) // _BOXES)
+    tree = build_octree(layout, size)
+    boxes = groups_of(tree, size)
+    places = np.ascontiguousarray(tree.moments[boxes][:, [0, 1, 2, 4]].T)
+    places[3] = floor + places[3] / 3  # a ball's field, to second order in its radius
+    return places, np.ascontiguousarray(np.add.reduceat(charges[tree.order], tree.links[boxes, 0]).T)
+
+
+@kernel
+def sum_lumps(cells: np.ndarray, receivers: np.ndarray, lumps: Lumps, sums: np.ndarray) -> None:
+    places, charges = lumps
+    weights = np.empty(places.shape[1], np.float32)
+    for i in range(len(cells)):
+        weights[:] = 0
+        for channel in range(len(charges)):
+            for k in range(len(weights)):
+                weights[k] += receivers[i, channel] * charges[channel, k]
+        g0 = g1 = g2 = np.float32(0)
+        for k in range(len(weights)):
+            d0, d1, d2 = cells[i, 0] - places[0, k], cells[i, 1] - places[1, k], cells[i, 2] - places[2, k]
+            push = weights[k] / (places[3, k] + d0 * d0 + d1 * d1 + d2 * d2)
+            g0, g1, g2 = g0 + push * d0, g1 + push * d1, g2 + push * d2
+        sums[i, 0], sums[i, 1], sums[i, 2] = g0, g1, g2

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..runtime.jit import kernel
-from ..runtime.workers import Workers, blocks
+from .runtime.jit import kernel
+from .runtime.workers import Workers, blocks
 
 ANGULAR_METRICS = ("cosine", "correlation")
 

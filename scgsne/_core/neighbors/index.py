@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.openmp import serial_faiss
-from ..runtime.workers import Workers, blocks
-from .distances import squared_distances_to
+from ..distances import squared_distances_to
+from ..ordering import stable_order
+from ..runtime.workers import Workers, blocks, serial_faiss
 from .lists import Lists, lists_to_probe, nearest_centres
-from .ordering import stable_order
 
 _QUERY_ROWS = 512
 

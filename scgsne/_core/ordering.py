@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from ..runtime.jit import kernel
-from ..runtime.workers import Workers, blocks
-from ..sampling import stream
+from .runtime.jit import kernel
+from .runtime.workers import Workers, blocks
+from .sampling import stream
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..runtime.openmp import serial_faiss
-from ..runtime.workers import Workers, blocks
+from ..ordering import stable_order
+from ..runtime.workers import Workers, blocks, serial_faiss
 from ..sampling import stream
-from .copies import part_copies
-from .ordering import stable_order
-from .units import Units
+from .points import Units, part_copies
 
 EXACT_SEARCH_CELLS = 4096
 _CELLS_PER_LIST = 128  # whatever the number of cells, so a search is linear in it

@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from ..._errors import warn
+from ..distances import squared_distance_matrix
 from ..runtime.workers import Workers, blocks
 from ..sampling import stream
 from ..settings import NEIGHBORS_PER_PERPLEXITY, Settings
-from .distances import squared_distance_matrix
-from .refining import nearest_cells
-from .units import Units
+from .points import Units
+from .search import nearest_cells
 
 DEFAULT_NEIGHBORS = 14  # what sc.pp.neighbors stores
 WIDE_NEIGHBORS = 30  # parts clusters better than 14; with 50 or more, a tenth of the nearest ten are lost
