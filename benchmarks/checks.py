@@ -8,7 +8,7 @@ from common import THREADS, load, publish, timed
 from sklearn.metrics import roc_auc_score
 
 import scgsne
-from scgsne._evaluation.map_check.findings import misplaced_pairs
+from scgsne._evaluation.findings import misplaced_pairs
 
 SETS = ("pbmc3k", "pbmc_facs", "paul15", "malaria_berghei", "celegans_embryo")
 GROUPS_TRIED = 4  # the largest of each set

@@ -14,9 +14,10 @@ from .._adata.groups import read_groups
 from .._adata.keys import kind_of
 from .._adata.vacancy import require_room_for_record
 from .._errors import warn
-from .._evaluation.judge import BASELINES, format_summary
-from .._evaluation.map_check.check import MAX_GROUPS
-from ..topology._engines import load_engine
+from .._evaluation.check import MAX_GROUPS
+from .._evaluation.findings import format_summary
+from .._evaluation.judge import BASELINES
+from ..topology._order_complex import load_engine
 
 _FLAGS = {"topology": "--topology", "check": "--check", "loops": "--loops"}
 

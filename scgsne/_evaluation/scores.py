@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.cluster.hierarchy import cophenet, single
+from scipy.spatial import KDTree
 
 from .._core.neighbors.index import NeighborIndex
 from .._core.runtime.workers import Workers, blocks
@@ -15,6 +16,21 @@ _MAX_EXACT_QUERIES = 20_000
 _TIED = 1e-6  # relative, between squared distances
 _BLOCK_VALUES = 2**18
 _PLACE_BITS = np.uint64(2**32 - 1)
+_PARTING = 1e-11  # of a cell's distance from the middle of the map: under float32's precision, and over float64's
+
+
+def nearest_on_map(embedding: np.ndarray, cells: np.ndarray, count: int, seed: int, workers: Workers) -> np.ndarray:
+    """Return a row of neighbours for each of `cells`, without the cell itself.
+
+    Every cell is first moved a little at random. That breaks ties, and parts copies, which make a tree quadratic.
+    """
+    points = embedding - np.median(embedding, axis=0).astype(np.float64)
+    points /= np.abs(points).max() or 1
+    reach = np.abs(points).max(axis=1, keepdims=True)
+    reach += reach.min(where=reach > 0, initial=1)
+    points += _PARTING * reach * stream(seed, "map ties").standard_normal(points.shape)
+    tree, others = KDTree(points), range(2, count + 2)
+    return np.concatenate(workers.map(lambda rows: tree.query(points[cells[rows]], others)[1], blocks(len(cells))))
 
 
 class Recall:
@@ -25,8 +41,7 @@ class Recall:
     """
 
     def __init__(self, data: np.ndarray, cells: np.ndarray, k: int, seed: int, workers: Workers) -> None:
-        self._data, self._cells, self._k, self._workers = data, cells, k, workers
-        self._order = stream(seed, "recall ties").permutation(len(data))
+        self._data, self._cells, self._k, self._seed, self._workers = data, cells, k, seed, workers
         self._reach = self._squared_distances(self._nearest(data)).max(axis=1, keepdims=True) * (1 + _TIED)
 
     def of(self, embedding: np.ndarray) -> np.ndarray:
@@ -34,8 +49,11 @@ class Recall:
         return (self._squared_distances(self._nearest(embedding)) <= self._reach).mean(axis=1)
 
     def _nearest(self, points: np.ndarray) -> np.ndarray:
-        index = NeighborIndex(points[self._order], self._workers, exact=len(self._cells) <= _MAX_EXACT_QUERIES)
-        return self._order[index.among_itself(self._k, self._workers, np.argsort(self._order)[self._cells])[0]]
+        if points.shape[1] <= 3:
+            return nearest_on_map(points, self._cells, self._k, self._seed, self._workers)
+        order = stream(self._seed, "recall ties").permutation(len(points))
+        index = NeighborIndex(points[order], self._workers, exact=len(self._cells) <= _MAX_EXACT_QUERIES)
+        return order[index.among_itself(self._k, self._workers, np.argsort(order)[self._cells])[0]]
 
     def _squared_distances(self, others: np.ndarray) -> np.ndarray:
         def measure(rows: slice) -> np.ndarray:

@@ -12,8 +12,7 @@ from .._core.optimize.fit import Fit, fit_map, is_collapsed, warn_if_collapsed
 from .._core.runtime.workers import Workers
 from .._core.settings import Settings, as_lam
 from .._errors import InputError
-from .judge import Judge, Verdict, score_table, standard_error
-from .sampling_plan import SamplingPlan
+from .judge import Judge, SamplingPlan, Verdict, score_table, standard_error
 
 DEFAULT_LAMS = (0.0, 1.0, 2.5, 5.0, 10.0)
 LEAST_RECALL_SHARE = 0.9  # of the recall at λ = 0

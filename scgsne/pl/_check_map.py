@@ -7,7 +7,7 @@ from anndata import AnnData
 
 from .._adata.bases import basis_representation
 from .._adata.keys import require_anndata
-from .._evaluation.map_check.findings import misplaced_pairs
+from .._evaluation.findings import misplaced_pairs
 from ._canvas import finish, legend, literal_text, map_key, stored
 from ._stored_maps import color_bar, draw_cells, frame_map, halo, maps_and_chart, require_fresh, stored_column
 

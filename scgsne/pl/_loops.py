@@ -8,7 +8,7 @@ from .._adata.bases import basis_representation, require_drawable
 from .._adata.keys import find_obsm
 from .._adata.representation import recorded_representation
 from .._errors import missing_key
-from .._evaluation.loops.angles import path_on
+from .._evaluation.sightings import path_on
 from ._canvas import finish, legend, literal_text, map_key, stored
 from ._stored_maps import color_bar, draw_cells, frame_map, halo, maps_and_chart, require_fresh, stored_column
 

@@ -11,8 +11,8 @@ from .._adata.output import Output
 from .._adata.source import Request
 from .._checks import RandomState, as_seed
 from .._core.runtime.workers import Workers
-from .._evaluation.map_check.check import MAX_GROUPS, MapCheck
-from .._evaluation.map_check.findings import findings
+from .._evaluation.check import MAX_GROUPS, MapCheck
+from .._evaluation.findings import map_findings
 
 
 def check_map(
@@ -90,7 +90,7 @@ def check_map(
         _scanpy.info(f"checking {basis!r} against {given.source.representation}")
         check = MapCheck.run(given.data, given.maps[basis], labels, seed, workers)
 
-    sentences = findings(check.groups, check.pairs, check.scale, check.local)
+    sentences = map_findings(check.groups, check.pairs, check.scale, check.local)
     for name, scores in (("local", check.local), ("global", check.global_)):
         output.obs[f"{stem}_{name}"] = given.for_all_cells(scores.astype(np.float32))
     clusters = pd.Categorical.from_codes(given.for_all_cells(check.labels.codes, -1), check.labels.categories)

@@ -14,10 +14,9 @@ from .._adata.output import Output
 from .._adata.source import Request, Source
 from .._checks import RandomState, as_choice, as_integer
 from .._core.runtime.workers import Workers
-from .._evaluation.judge import BETTER, Distances, Judge, Shape, format_summary, score_table, standard_error
-from .._evaluation.neighborhoods import nearest_cells
-from .._evaluation.sampling_plan import SamplingPlan
-from ..topology._diffusion import Diffusion
+from .._evaluation.findings import format_summary
+from .._evaluation.judge import BETTER, Distances, Judge, SamplingPlan, Shape, score_table, standard_error
+from .._evaluation.survey import Diffusion, nearest_cells
 
 
 def compare_topology(

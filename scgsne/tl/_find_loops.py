@@ -11,8 +11,8 @@ from .._adata.output import Output
 from .._adata.source import Request
 from .._checks import RandomState, as_integer, as_seed
 from .._core.runtime.workers import Workers
-from .._evaluation.loops.report import LoopReport
-from .._evaluation.loops.search import MIN_CELLS
+from .._evaluation.findings import loop_findings
+from .._evaluation.loop_search import MIN_CELLS, LoopReport
 
 
 def find_loops(
@@ -96,7 +96,7 @@ def find_loops(
         output.obsolete_obs += [f"{prefix}{name}_angle" for name in adata.uns[uns_key]["summary"].index]
     for name, angles in report.angles.items():
         output.obs[f"{prefix}{name}_angle"] = given.for_all_cells(angles)
-    sentences = report.findings()
+    sentences = loop_findings(report.summary, report.artefacts)
     given.store(
         output,
         uns_key,

@@ -15,7 +15,7 @@ from .._adata.source import Request
 from .._checks import RandomState
 from .._core.runtime.workers import Workers
 from .._core.settings import Settings
-from .._evaluation.sampling_plan import SamplingPlan
+from .._evaluation.judge import SamplingPlan
 from .._evaluation.sweep import as_lams, sweep
 
 _REQUEST_OPTIONS = {field.name for field in fields(Request)}

@@ -4,9 +4,7 @@ All of it works on the ranks of pairwise distances, so data and maps of any scal
 GUDHI computes the homology, and is imported on first use.
 """
 
-from ._betti import BettiCurves, betti_curves
-from ._diagrams import bottleneck_distance, persistence_diagrams, wasserstein_distance
-from ._rtd import rtd
+from ._measures import BettiCurves, betti_curves, bottleneck_distance, persistence_diagrams, rtd, wasserstein_distance
 
 __all__ = [
     "BettiCurves",

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra, laplacian
 from scipy.spatial.distance import pdist, squareform
 
-from ._engines import load_engine
+from ._order_complex import load_engine
 
 _PRIME = 47  # large enough that a cocycle's small integers can be read from their remainders
 _LONGEST_DETOUR = 1.5  # takes in a flat ring whose outer radius is three times its inner one

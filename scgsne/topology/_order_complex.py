@@ -1,7 +1,9 @@
 """The order complex: edges enter in the order of their length, and every clique is filled in."""
 
+import importlib
 import math
 from itertools import combinations
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,12 @@ from scipy.stats import rankdata
 from .._checks import as_choice, as_integer, as_points, as_table, require_cells
 from .._core.sampling import stream
 from .._errors import InputError
-from ._engines import load_engine
 
 # The most points that take about a second, by order and top dimension.
 _MAX_POINTS = {"nearest": (1000, 1000, 500, 200), "farthest": (500, 500, 150, 100)}
 MAX_DIM = 3
 _MAX_SIMPLICES = 2 * 10**8  # at about 70 ns each
+_PURPOSES = {"gudhi": "Betti curves, diagrams and the choice of λ need", "ripser": "Finding loops needs"}
 
 
 def point_limit(max_dim: object, order: object, *, least_dim: int = 1) -> int:
@@ -95,3 +97,14 @@ def _require_few_simplices(filtration: np.ndarray, max_dim: int, last: float) ->
 
 def n_edges(n_points: int) -> int:
     return n_points * (n_points - 1) // 2
+
+
+def load_engine(module: str) -> ModuleType:
+    package = module.partition(".")[0]
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"{_PURPOSES[package]} the package {package}, which cannot be imported ({error}). Run `pip install "
+            f"{package}`; where pip has no build, as on Linux on ARM, run `conda install -c conda-forge {package}`."
+        ) from error

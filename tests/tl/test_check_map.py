@@ -95,15 +95,16 @@ def test_scattered_cells(planted):
     assert roc_auc_score(scattered, -planted.obs["map_local"]) > 0.98
 
 
-def test_faults_in_a_real_map():
-    adata = real_data("pbmc3k")
-    adata.obs["type"] = adata.obs["label"]
+@pytest.mark.parametrize(("name", "b", "other"), [("pbmc3k", "B", "NK"), ("bundled", "CD19+ B", "Dendritic")])
+def test_faults_in_a_real_map(pbmc, name, b, other):
+    adata = cells(pbmc.obsm["X_pca"]) if name == "bundled" else real_data(name)
+    adata.obs["type"] = pbmc.obs["bulk_labels"].array if name == "bundled" else adata.obs["label"]
     scgsne.tl.gsne(adata)
     adata.obsm["X_map"] = adata.obsm["X_gsne"].copy()
     assert faults(check(adata)) == set()
-    is_b = (adata.obs["type"] == "B").to_numpy()
-    move(adata, is_b & (adata.obsm["X_map"][:, 0] > np.median(adata.obsm["X_map"][is_b, 0])), "B", "NK")
-    assert faults(check(adata)) == {("torn", "B")}
+    is_b = (adata.obs["type"] == b).to_numpy()
+    move(adata, is_b & (adata.obsm["X_map"][:, 0] > np.median(adata.obsm["X_map"][is_b, 0])), b, other)
+    assert faults(check(adata)) == {("torn", b)}
 
 
 def test_numbers_match_their_definitions():

@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 
 import scgsne
 from scgsne import InputError
-from scgsne._evaluation.loops.angles import is_same_loop
+from scgsne._evaluation.sightings import is_same_loop
 
 from ..helpers import cells, clusters, real_data, saved_and_read, untouched
 
@@ -102,8 +102,19 @@ def test_a_thin_ring_of_a_loops_cells_is_that_loop_but_a_void_among_them_is_not(
     assert not is_same_loop(angles, np.where(np.arange(300) < 100, 3 * angles, np.nan))
 
 
-def test_the_malaria_cycle_follows_its_pseudotime():
-    scgsne.tl.find_loops(adata := real_data("malaria_berghei"), **QUICK)
+def simulated_cycle():
+    """Genes that peak one after another, counted with Poisson noise, in cells that crowd into one phase."""
+    rng = np.random.default_rng(0)
+    phase = uneven_phase(1500, rng)
+    logged = np.log1p(rng.poisson(np.exp(1.5 * np.cos(phase[:, None] - rng.uniform(0, 2 * np.pi, 60)))))
+    adata = cells(logged)
+    adata.obs["pseudotime"] = phase
+    return adata
+
+
+@pytest.mark.parametrize("load", [simulated_cycle, lambda: real_data("malaria_berghei")], ids=["simulated", "malaria"])
+def test_a_life_cycle_follows_its_pseudotime(load):
+    scgsne.tl.find_loops(adata := load(), **QUICK)
     assert len(adata.uns["loops"]["summary"]) == 1
     both = adata.obs[["loop1_angle", "pseudotime"]].dropna()
     assert len(both) > 0.95 * adata.n_obs

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.stats import ortho_group
 
 from scgsne import InputError
+from scgsne._evaluation.survey import Diffusion
 from scgsne.topology import betti_curves, bottleneck_distance, persistence_diagrams, rtd, wasserstein_distance
-from scgsne.topology._diffusion import Diffusion
 
 from .. import oracle
 

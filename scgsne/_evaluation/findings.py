@@ -1,7 +1,10 @@
-"""The worst findings of a check, in sentences."""
+"""The results of the checks, in sentences."""
 
 import numpy as np
 import pandas as pd
+
+from .judge import BETTER
+from .loop_search import LEAST_SUPPORT
 
 _MOST_OF_A_KIND = 3
 _NOTABLE_DISTORTION = 1  # twice or half as far
@@ -18,7 +21,7 @@ def misplaced_pairs(pairs: pd.DataFrame, scale: float) -> pd.DataFrame:
     return pairs.loc[error[notable].sort_values(ascending=False).index]
 
 
-def findings(groups: pd.DataFrame, pairs: pd.DataFrame, scale: float, local: np.ndarray) -> list[str]:
+def map_findings(groups: pd.DataFrame, pairs: pd.DataFrame, scale: float, local: np.ndarray) -> list[str]:
     torn = groups[groups["torn"]].sort_values("n_cells", ascending=False)
     contacts = pairs[pairs["false_contact"]].sort_values("distortion")
     gaps = pairs[pairs["false_gap"]].sort_values("distortion", ascending=False)
@@ -43,3 +46,30 @@ def findings(groups: pd.DataFrame, pairs: pd.DataFrame, scale: float, local: np.
             f"Of {len(local):,} cells, {strays:,} lie far from their neighbours (a local score under {_LOW_LOCAL})."
         )
     return sentences
+
+
+def loop_findings(summary: pd.DataFrame, artefacts: pd.DataFrame) -> list[str]:
+    sentences = [] if len(summary) else ["The data have no loop that resamples agree on."]
+    for name, loop in summary.iterrows():
+        sentences.append(f"{name} runs through {loop['n_cells']:,.0f} cells, in {loop['support']:.0%} of resamples.")
+        sentences += [
+            f"The map {column.removeprefix('kept_')!r} {'shows' if kept >= LEAST_SUPPORT else 'does not close'} "
+            f"{name} (kept in {kept:.0%} of resamples)."
+            for column, kept in loop.filter(regex="^kept_").items()
+        ]
+    return sentences + [
+        f"The map {loop.basis!r} draws a loop through {loop.n_cells:,} cells that the data do not have."
+        for loop in artefacts.itertuples()
+    ]
+
+
+def format_summary(summary: pd.DataFrame) -> str:
+    """Return the scores as text, each with its standard error and under the direction that is better."""
+    columns = {
+        (score, f"{better} is better"): [
+            f"{mean:.3f}" + (f" ± {error:.3f}" if np.isfinite(error) else "")
+            for mean, error in zip(summary[score], summary[f"{score}_se"], strict=True)
+        ]
+        for score, better in BETTER.items()
+    }
+    return pd.DataFrame(columns, index=summary.index).to_string()

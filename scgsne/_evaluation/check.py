@@ -1,4 +1,4 @@
-"""All checks of one map, as tables."""
+"""Where one map departs from its data: by cell, by group and by pair of groups."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -6,22 +6,23 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
+from scipy.stats import rankdata
 
-from ..._core.neighbors.index import NeighborIndex
-from ..._core.runtime.workers import Workers, serial_blas
-from ..._core.sampling import stream
-from ..neighborhoods import nearest_cells, smoothed
-from ..populations import Populations
-from .cells import global_trust, local_trust, map_size
-from .contacts import Contacts, Gaps
-from .pieces import Pieces, members
+from .._core.runtime.workers import Workers, blocks, serial_blas
+from .._core.sampling import sample_cells, stream
+from .pieces import Contacts, Gaps, Pieces, members
+from .scores import nearest_on_map
+from .survey import Populations, nearest_cells, smoothed
 
 MAX_GROUPS = 2000  # two million pairs
 _VISIBLE_GAP = 0.15  # of the map's size; narrower gaps open by chance in sound maps
 _WIDE_GAPS = 1.5  # maps are meant to draw a visible gap between related types, so a false one must be wider
 _EXCESS_EDGES = 10  # on the map for each in the data, so that a weak contact is not called false
 _OWN_CLUSTERS, _LEAST_CELLS_EACH = 15, 50
+_COUNTED_CELLS = 2000
+_COMPARED_CELLS = 500
+_BLOCK_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def _tears(pieces: Pieces, nearest: np.ndarray) -> np.ndarray:
 
 
 def _map_contacts(embedding: np.ndarray, pieces: Pieces, count: int, gap: float, workers: Workers) -> Contacts:
-    nearest = NeighborIndex(embedding, workers).among_itself(count, workers)[0]
+    nearest = nearest_on_map(embedding, np.arange(len(embedding)), count, 0, workers)
     for column in nearest.T:
         across_a_gap = np.flatnonzero(np.square(embedding[column] - embedding, dtype=np.float64).sum(axis=1) > gap**2)
         column[across_a_gap] = across_a_gap
@@ -119,3 +120,41 @@ def _distortion(in_data: np.ndarray, on_map: np.ndarray) -> tuple[float, np.ndar
     scale = float(np.median(on_map[both] / in_data[both])) if both.any() else 1.0
     with np.errstate(divide="ignore", invalid="ignore"):
         return scale, np.where((in_data > 0) | (on_map > 0), np.log2(on_map / (scale * in_data)), 0)
+
+
+def map_size(embedding: np.ndarray, seed: int) -> float:
+    """Return the median distance between cells."""
+    distances = pdist(embedding[sample_cells(len(embedding), 1000, stream(seed, "map size"))])
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
+def local_trust(embedding: np.ndarray, nearest: np.ndarray, size: float, seed: int, workers: Workers) -> np.ndarray:
+    """Score the share of the map that a circle around a cell must cover to hold half of its true neighbours.
+
+    The share is of the cells, or of the area if that is more, as for a cell that is alone in empty space.
+    The scale is logarithmic: 1 is for the least share that can be, and 0 for a half, as on a random map.
+    """
+    counted = embedding[sample_cells(len(embedding), _COUNTED_CELLS, stream(seed, "local trust"))]
+    least = min(max(nearest.shape[1] / 2 + 2, len(embedding) / len(counted)) / len(embedding), 0.25)
+
+    def covered_share(rows: slice) -> np.ndarray:
+        offsets = embedding[nearest[rows]] - embedding[rows, None].astype(np.float64)
+        squared_radii = np.median(np.square(offsets).sum(axis=2), axis=1, keepdims=True)
+        of_cells = (cdist(embedding[rows], counted, "sqeuclidean") <= squared_radii).mean(axis=1)
+        return np.maximum(of_cells, squared_radii[:, 0] / size**2)
+
+    shares = np.concatenate(workers.map(covered_share, blocks(len(embedding), _BLOCK_ROWS)))
+    return np.log(2 * shares.clip(least, 0.5)) / np.log(2 * least) + 0.0  # never −0
+
+
+def global_trust(data: np.ndarray, embedding: np.ndarray, seed: int, workers: Workers) -> np.ndarray:
+    """Return Spearman's correlation between a cell's distances to other cells in the data and on the map."""
+    compared = sample_cells(len(data), _COMPARED_CELLS, stream(seed, "global trust"))
+    sides = [(points, points[compared]) for points in (data, embedding)]
+
+    def correlate(rows: slice) -> np.ndarray:
+        a, b = (rankdata(cdist(points[rows], others), axis=1) - (len(compared) + 1) / 2 for points, others in sides)
+        scale = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
+        return (a * b).sum(axis=1) / np.where(scale > 0, scale, 1)
+
+    return np.concatenate(workers.map(correlate, blocks(len(data), _BLOCK_ROWS)))

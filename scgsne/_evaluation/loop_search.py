@@ -1,15 +1,18 @@
-"""The loops on which resamples agree, and whether a map shows them."""
+"""The loops on which resamples agree, whether a map shows them, and the loops that only a map has."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from ..._core.runtime.workers import Workers, serial_blas
-from ..._core.sampling import sample_cells, stream
-from ...topology._circular import Cycles
-from ..populations import Populations
-from .angles import consensus, is_same_loop
-from .resample import MOST_LOOPS, Resample, Sighting, is_round
+from .._core.runtime.workers import Workers, serial_blas
+from .._core.sampling import sample_cells, stream
+from ..topology._circular import Cycles
+from ..topology._order_complex import load_engine
+from .sightings import MOST_LOOPS, Resample, Sighting, consensus, is_round, is_same_loop, path_on
+from .survey import Populations, nearest_cells, smoothed
 
 MIN_CELLS = 50
 LEAST_SUPPORT = 0.5
@@ -109,3 +112,49 @@ def _closes(loop: Loop, half: Populations, embedding: np.ndarray) -> bool:
     return any(
         is_same_loop(loop.angles[populations.cells], cycles.angles(int(bar))[populations.labels]) for bar in closed
     )
+
+
+@dataclass(frozen=True)
+class LoopReport:
+    """`scgsne.tl.find_loops` documents the tables."""
+
+    summary: pd.DataFrame
+    angles: dict[str, np.ndarray]
+    diagram: np.ndarray
+    marked_bars: np.ndarray  # each loop's bar in the diagram
+    artefacts: pd.DataFrame
+    artefact_paths: dict[str, np.ndarray]
+
+    @classmethod
+    def run(
+        cls, data: np.ndarray, maps: Mapping[str, np.ndarray], n_resamples: int, seed: int, workers: Workers
+    ) -> Self:
+        load_engine("ripser")  # if it is missing, say so before the work
+        search = LoopSearch(smoothed(data, nearest_cells(data, workers)), n_resamples, seed, workers)
+        loops = {f"loop{number}": loop for number, loop in enumerate(search.loops, 1)}
+        summary = _table(loops)
+        for basis, embedding in maps.items():
+            summary[f"kept_{basis}"] = np.array([search.kept_share(loop, embedding) for loop in search.loops], float)
+
+        drawn_only = [
+            (basis, drawn)
+            for basis, embedding in maps.items()
+            for drawn in LoopSearch(embedding, n_resamples, seed, workers).loops
+            if not any(is_same_loop(drawn.angles, loop.angles) for loop in search.loops)
+        ]
+        named = {f"artefact{number}": found for number, found in enumerate(drawn_only, 1)}
+        artefacts = _table({name: loop for name, (_, loop) in named.items()})
+        artefacts.insert(0, "basis", pd.Categorical([basis for basis, _ in drawn_only], list(maps) or [""]))
+        return cls(
+            summary,
+            {name: loop.angles for name, loop in loops.items()},
+            *search.typical_diagram(),
+            artefacts,
+            {name: path_on(maps[basis], loop.angles) for name, (basis, loop) in named.items()},
+        )
+
+
+def _table(loops: Mapping[str, Loop]) -> pd.DataFrame:
+    columns: dict[str, Any] = {"support": float, "persistence": float, "n_cells": int}
+    values = {name: np.array([getattr(loop, name) for loop in loops.values()], kind) for name, kind in columns.items()}
+    return pd.DataFrame(values, pd.Index(list(loops), dtype=object))
