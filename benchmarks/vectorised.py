@@ -6,8 +6,7 @@ import tempfile
 from importlib import import_module
 
 HOT = {
-    "terms.attraction": ("_pull_2d",),
-    "terms.tension": ("_pull_2d",),
+    "terms.edges": ("_pull",),
     "terms.repulsion": ("_sum_pairs",),
     "terms.global_repulsion": ("_sum_pairs",),
     "mesh.cauchy": ("_spread", "_push"),

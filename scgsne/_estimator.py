@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._checks import RandomState, as_choice, as_flag, as_points, as_table, is_word, require_variation
 from ._core.distances import ANGULAR_METRICS, to_euclidean
 from ._core.inputs.precomputed import Scaling, require_distances
-from ._core.inputs.problem import Graph, Problem
 from ._core.inputs.start import Start, given_start
 from ._core.neighbors.finding import find_neighbors
+from ._core.problem import Graph, Problem
 from ._core.projection.projector import Projector
+from ._core.regimes import MAX_EXACT_CELLS
 from ._core.runtime.workers import Workers
-from ._core.settings import MAX_EXACT_CELLS, Settings, as_lam_or_auto
+from ._core.settings import Settings, as_lam_or_auto
 from ._errors import InputError
 from ._evaluation.sweep import fit_at_lam
 

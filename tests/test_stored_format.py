@@ -1,11 +1,13 @@
 """A file written at each format version stays usable. Add a file for a new version; never regenerate one."""
 
+import pickle
 from pathlib import Path
 
 import anndata as ad
 import numpy as np
 import pytest
 from matplotlib import pyplot as plt
+from sklearn.base import clone
 
 import scgsne
 
@@ -25,3 +27,13 @@ def test_a_stored_file_takes_new_cells_where_it_did_and_can_be_drawn(version):
     for name in scgsne.pl.__all__:
         assert getattr(scgsne.pl, name)(adata, show=False) is not None
     plt.close("all")
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+def test_an_estimator_pickled_by_release_0_2_transforms_as_it_did(metric):
+    fitted, query, expected = pickle.loads((Path(__file__).parent / "data" / "format_2.pickle").read_bytes())[metric]
+    errors = np.linalg.norm(fitted.transform(query) - expected, axis=1)
+    assert np.quantile(errors, 0.9) < 0.01 * fitted.embedding_.std()
+    assert clone(fitted).get_params() == fitted.get_params()
+    assert "GSNE" in repr(fitted)

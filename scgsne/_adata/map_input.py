@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from .._checks import require_variation
 from .._core.distances import to_euclidean
-from .._core.inputs.problem import Graph, Problem
+from .._core.problem import Graph, Problem
 from .._core.runtime.workers import Workers
 from .._core.sampling import sample_cells, stream
 from .._core.settings import NEIGHBORS_PER_PERPLEXITY, Settings

@@ -53,7 +53,9 @@ def warn_of_partial_integration(source: Source, settings: Settings) -> None:
 
 def _brings_its_weights(graph: StoredGraph, settings: Settings) -> bool:
     """bbknn's edges between batches are long, and calibrating on their lengths would undo the correction."""
-    is_free_to_choose = not settings.is_published and settings.perplexity is None and settings.n_neighbors is None
+    is_free_to_choose = (
+        settings.defaults.takes_graph_weights and settings.perplexity is None and settings.n_neighbors is None
+    )
     return graph.integration == "bbknn" and graph.connectivities is not None and is_free_to_choose
 
 
@@ -67,7 +69,9 @@ def _weights_of(graph: StoredGraph) -> sparse.csr_array:
 
 def _count(width: int, n_cells: int, settings: Settings, *, can_widen: bool) -> int:
     """Return how many neighbours to take from a graph of this width."""
-    serves_as_it_is = settings.is_published if settings.perplexity is None else settings.perplexity <= width / 2
+    serves_as_it_is = (
+        not settings.defaults.widens_graph if settings.perplexity is None else settings.perplexity <= width / 2
+    )
     wanted = settings.n_neighbors or (width if serves_as_it_is else default_count(n_cells, settings))
     return min(wanted, n_cells - 1 if can_widen else width)
 

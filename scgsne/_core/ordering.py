@@ -9,8 +9,7 @@ from .runtime.jit import kernel
 from .runtime.workers import Workers, blocks
 from .sampling import stream
 
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
-
+_BLOCK_ROWS = 1024
 _STEPPED_NEIGHBORS = 8
 
 
@@ -53,27 +52,24 @@ def inverse(order: np.ndarray) -> np.ndarray:
 
 
 def reordered(
-    affinities: sparse.csr_array, overlaps: np.ndarray | None, order: np.ndarray, place_of: np.ndarray, workers: Workers
-) -> tuple[sparse.csr_array, np.ndarray | None]:
-    """Return `affinities[order][:, order]` and the overlaps of its edges. `place_of` is the inverse of `order`."""
+    affinities: sparse.csr_array, per_edge: list[np.ndarray], order: np.ndarray, place_of: np.ndarray, workers: Workers
+) -> tuple[sparse.csr_array, list[np.ndarray]]:
+    """Return `affinities[order][:, order]`, and other entries of its edges. `place_of` is the inverse of `order`."""
     row_starts = np.zeros_like(affinities.indptr)
     np.cumsum(np.diff(affinities.indptr)[order], out=row_starts[1:])
-    levels = np.empty(0, np.uint8) if overlaps is None else overlaps
-    old = affinities.data, affinities.indices, affinities.indptr, levels
-    new = np.empty_like(affinities.data), np.empty_like(affinities.indices), row_starts, np.empty_like(levels)
-    workers.map(lambda rows: _copy_rows(old, new, order, place_of, rows.start, rows.stop), blocks(len(order)))
-    return sparse.csr_array(new[:3], affinities.shape), None if overlaps is None else new[3]
+    old = [affinities.data, affinities.indices, *per_edge]
+    new = [np.empty_like(entries) for entries in old]
 
+    def copy(rows: slice) -> None:
+        edges, starts = slice(row_starts[rows.start], row_starts[rows.stop]), row_starts[rows.start : rows.stop + 1]
+        sources = np.repeat((affinities.indptr[order[rows]] - starts[:-1]).astype(np.intp), np.diff(starts))
+        sources += np.arange(edges.start, edges.stop)
+        for before, after in zip(old, new, strict=True):
+            before.take(sources, out=after[edges], mode="wrap")  # which, unlike "raise", needs no buffer
+        new[1][edges] = place_of.take(new[1][edges])
 
-@kernel
-def _copy_rows(old: Rows, new: Rows, order: np.ndarray, place_of: np.ndarray, first: int, last: int) -> None:
-    (old_weights, old_neighbors, old_starts, old_levels), (weights, neighbors, starts, levels) = old, new
-    for row in range(first, last):
-        shift = old_starts[order[row]] - starts[row]
-        for edge in range(starts[row], starts[row + 1]):
-            weights[edge], neighbors[edge] = old_weights[edge + shift], place_of[old_neighbors[edge + shift]]
-            if len(levels):
-                levels[edge] = old_levels[edge + shift]
+    workers.map(copy, blocks(len(order), _BLOCK_ROWS))
+    return sparse.csr_array((new[0], new[1], row_starts), affinities.shape), new[2:]
 
 
 @kernel

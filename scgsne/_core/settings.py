@@ -5,14 +5,28 @@ from typing import Any, Literal, Self
 
 from .._checks import as_choice, as_flag, as_integer, as_number, as_seed, is_word, require_cells
 from .._errors import InputError
+from .regimes import ALL_PAIRS_CELLS, MAX_EXACT_CELLS
 
-MAX_EXACT_CELLS = 10_000  # all pairs: 400 MB a matrix
 MAX_EDGES = 300_000_000  # about 12 GB while P is symmetrised
 NEIGHBORS_PER_PERPLEXITY = 3
-_PAIRS_BEAT_MESH_CELLS = 1_500  # the mesh is quicker from 1,000; up to here exact forces cost under 0.2 s more
-_PAIRS_BEAT_TREE_CELLS = 2_000
 _HUGE = 1e12  # keeps every product of options inside float32
-_AS_PUBLISHED: dict[str, Any] = {"denoise": False, "tension": 0.0, "floor": 1.0}
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What differs between the default method and the published one."""
+
+    denoise: bool
+    tension: float
+    floor: float | Literal["auto"]
+    widens_graph: bool  # to 30 neighbours; else a stored graph keeps its width, and a search finds 14
+    takes_graph_weights: bool  # those of bbknn, in place of calibrated ones
+    takes_shortcuts: bool  # a sketch, one repulsion for two iterations, and a mesh that is padded less
+
+
+_OURS = Defaults(True, 1.0, "auto", widens_graph=True, takes_graph_weights=True, takes_shortcuts=True)
+_PUBLISHED = Defaults(False, 0.0, 1.0, widens_graph=False, takes_graph_weights=False, takes_shortcuts=False)
+_DEFAULTED = ("denoise", "tension", "floor")  # options that are taken from the above if they are None
 
 
 @dataclass(frozen=True)
@@ -38,10 +52,10 @@ class Settings:
     def checked(cls, options: dict[str, Any]) -> Self:
         """Build from the entries of `options` that name a field. None asks for the default of what the paper lacks."""
         given = {field.name: options[field.name] for field in fields(cls) if field.name in options}
-        given = {name: value for name, value in given.items() if value is not None or name not in _AS_PUBLISHED}
+        given = {name: value for name, value in given.items() if value is not None or name not in _DEFAULTED}
         settings = cls(**{name: _CHECKS[name](value) for name, value in given.items()})
-        if settings.is_published:
-            settings = replace(settings, **{name: off for name, off in _AS_PUBLISHED.items() if name not in given})
+        defaults = {name: getattr(settings.defaults, name) for name in _DEFAULTED if name not in given}
+        settings = replace(settings, **defaults)
         if settings.n_neighbors and settings.perplexity and settings.perplexity >= settings.n_neighbors:
             raise InputError(
                 f"perplexity={settings.perplexity:g} needs more than n_neighbors={settings.n_neighbors}. "
@@ -52,14 +66,13 @@ class Settings:
         return settings
 
     @property
-    def is_published(self) -> bool:
-        """These two options ask for the cost of the paper, with nothing added by default."""
-        return not self.rescale and self.clip_quantile is None
+    def defaults(self) -> Defaults:
+        """Two options together ask for the cost of the paper, with nothing added."""
+        return _PUBLISHED if not self.rescale and self.clip_quantile is None else _OURS
 
     @property
     def takes_shortcuts(self) -> bool:
-        """Whether a run may begin on a sketch, and use one repulsion for two iterations."""
-        return self.method == "auto" and not self.is_published
+        return self.method == "auto" and self.defaults.takes_shortcuts
 
     def require_size(self, n_cells: int, name: str) -> None:
         """Refuse a number of cells that these settings cannot serve, before any of them is read."""
@@ -81,9 +94,7 @@ class Settings:
             )
 
     def uses_all_pairs(self, n_cells: int) -> bool:
-        if self.method == "auto":
-            return n_cells <= (_PAIRS_BEAT_MESH_CELLS if self.n_components == 2 else _PAIRS_BEAT_TREE_CELLS)
-        return self.method == "exact"
+        return n_cells <= ALL_PAIRS_CELLS[self.n_components] if self.method == "auto" else self.method == "exact"
 
 
 def as_lam(value: object, name: str, also: str = "") -> float:

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from .._core.inputs.problem import Problem
 from .._core.optimize.fit import Fit, fit_map, is_collapsed, warn_if_collapsed
+from .._core.problem import Problem
 from .._core.runtime.workers import Workers
 from .._core.settings import Settings, as_lam
 from .._errors import InputError

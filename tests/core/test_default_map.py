@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_score
 
 from scgsne import GSNE
-from scgsne._core.optimize import run
+from scgsne._core import regimes
 from scgsne.metrics import distance_correlation, neighbor_recall
 
 from .. import oracle
@@ -95,7 +95,7 @@ def test_the_stored_cost(pbmc):
 def test_a_map_begun_on_a_sketch_is_as_good(monkeypatch, n_components):
     points, options = clusters(4200), {"n_components": n_components, "n_iter": 300}
     whole = GSNE(**options).fit_transform(points)
-    monkeypatch.setattr(run, "_SKETCHED_CELLS", 3000)
+    monkeypatch.setattr(regimes, "SKETCHED_CELLS", 3000)
     sketched, again = (GSNE(**options, n_jobs=n_jobs).fit_transform(points) for n_jobs in (1, 2))
     np.testing.assert_array_equal(sketched, again)
     assert not np.array_equal(sketched, whole)

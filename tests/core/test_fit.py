@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 
 import scgsne
 from scgsne import GSNE, CollapseWarning
-from scgsne._core.optimize import run
+from scgsne._core import regimes
 from scgsne._core.runtime import workers
 
 from .. import oracle
@@ -57,9 +57,12 @@ def test_smallvis_table(name, lam, published, collapses):
 
 @pytest.mark.quality
 @pytest.mark.parametrize("options", [{}, {"perplexity": 30, "floor": "fit"}, {"lam": 0}])
-def test_fast_and_exact_forces_score_alike(pbmc, options):
+def test_the_defaults_fast_forces_and_exact_ones_score_alike(monkeypatch, pbmc, options):
     points = pbmc.obsm["X_pca"]
-    fast, exact = (GSNE(method=method, **options).fit_transform(points) for method in ("fft", "auto"))
+    exact = GSNE(**options).fit_transform(points)
+    monkeypatch.setitem(regimes.ALL_PAIRS_CELLS, 2, 0)  # meshes, with every shortcut that larger data get
+    fast = GSNE(**options).fit_transform(points)
+    assert not np.array_equal(fast, exact)
     assert oracle.recall(points, fast).mean() == pytest.approx(oracle.recall(points, exact).mean(), abs=0.02)
     if options != {"lam": 0}:  # t-SNE places its clusters by chance
         assert oracle.correlation(points, fast) == pytest.approx(oracle.correlation(points, exact), abs=0.02)
@@ -126,7 +129,7 @@ def test_three_components(points):
 
 
 def test_a_third_axis_keeps_more_neighbours_after_a_sketch(monkeypatch):
-    monkeypatch.setattr(run, "_SKETCHED_CELLS", 12_000)
+    monkeypatch.setattr(regimes, "SKETCHED_CELLS", 12_000)
     adata = real_data("fashion70k")
     points = adata.obsm.get("X_pca", adata.X)[:12_000]
     flat, deep = (scgsne.metrics.neighbor_recall(points, GSNE(n_components=n).fit_transform(points)) for n in (2, 3))

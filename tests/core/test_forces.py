@@ -8,24 +8,23 @@ from scipy.interpolate import BSpline
 from sklearn.manifold import TSNE
 
 import scgsne
+from scgsne._core import regimes
 from scgsne._core.inputs.long_distances import LongDistances
 from scgsne._core.inputs.preparation import Preparation
-from scgsne._core.inputs.problem import Graph, Problem
 from scgsne._core.inputs.start import Start
 from scgsne._core.layout import Layout
 from scgsne._core.mesh.cauchy import SPACING, CauchySolver
 from scgsne._core.mesh.grid import spline, spline_slope
 from scgsne._core.neighbors.finding import find_neighbors
 from scgsne._core.optimize.descent import Gradient
-from scgsne._core.optimize.schedule import Stage
+from scgsne._core.problem import Graph, Problem
 from scgsne._core.settings import Settings
-from scgsne._core.terms import tension
-from scgsne._core.terms.attraction import Attraction
-from scgsne._core.terms.edges import edges_of
-from scgsne._core.terms.global_attraction import GlobalAttraction
+from scgsne._core.terms.attraction import EdgePull
+from scgsne._core.terms.edges import Walk
+from scgsne._core.terms.global_attraction import PullToCentre
 from scgsne._core.terms.global_repulsion import NODES, FastGlobalRepulsion
 from scgsne._core.terms.repulsion import EverySecondIteration, MeshRepulsion, TreeRepulsion
-from scgsne._core.terms.term import State
+from scgsne._core.terms.term import Stage, State
 
 from .. import oracle
 from ..helpers import AS_RELEASE_0_1, clusters
@@ -45,7 +44,7 @@ def exact_gradient(points, positions, workers, lam, floor=1.0, exaggeration=1.0)
     settings = Settings.checked({"perplexity": 5, "n_components": positions.shape[1], **PUBLISHED})
     graph = Graph.of(find_neighbors(points, settings, workers), workers)
     problem = Problem.build(points, graph, Start("pca"), settings, workers)
-    gradient = Gradient(problem, lam, settings, Stage(1, exaggeration, 1, 0), positions, workers)
+    gradient = Gradient(problem, lam, settings, Stage(1, exaggeration, 1, 0, 0), positions, workers)
     return evaluate(gradient, positions, workers, floor)
 
 
@@ -85,19 +84,19 @@ def test_lam_zero_has_the_cost_of_scikit_learns_tsne():
 def test_sparse_attraction_is_exact(real_map, workers):
     points, positions, _ = real_map
     p = oracle.affinities(points, 7, 14)
-    found = evaluate(Attraction(sparse.csr_array(p.astype(np.float32)), 1), positions, workers)
+    found = evaluate(EdgePull(sparse.csr_array(p.astype(np.float32)), 1), positions, workers)
     assert oracle.relative_error(found, oracle.forces(p, points, positions)["attraction"]) < 1e-5
 
 
 def test_closed_form_global_attraction_is_exact(real_map, workers):
     _, positions, expected = real_map
-    found = evaluate(GlobalAttraction(1), positions, workers)
+    found = evaluate(PullToCentre(1), positions, workers)
     assert oracle.relative_error(found, expected["global attraction"]) < 1e-5
 
 
 @pytest.mark.parametrize(("helper", "derivative"), [(spline, 0), (spline_slope, 1)])
 def test_spline_weights_are_the_cubic_b_spline(helper, derivative):
-    basis, weights = BSpline.basis_element(range(-2, 3)), numba.njit(helper)
+    basis, weights = BSpline.basis_element(range(-2, 3)), numba.njit(lambda t: [helper(t)[k] for k in range(4)])
     for t in np.float32([0, 0.2, 0.5, 0.999]):
         np.testing.assert_allclose(weights(t), basis(t - np.arange(-1, 3), nu=derivative), atol=1e-6)
 
@@ -138,9 +137,9 @@ def test_one_far_cell_cannot_blow_up_the_mesh(real_map, workers):
 @pytest.mark.parametrize(("extent", "sources"), [(50, [0, 0, 2, 2]), (5, [0, 1, 2, 3])])
 def test_only_a_grown_map_uses_one_force_for_two_iterations(workers, extent, sources):
     maps = np.random.default_rng(0).uniform(0, extent, (4, 100, 2)).astype(np.float32)
-    force = EverySecondIteration(GlobalAttraction(1))
+    force = EverySecondIteration(PullToCentre(1))
     for iteration, source in enumerate(sources):
-        expected = evaluate(GlobalAttraction(1), maps[source], workers)
+        expected = evaluate(PullToCentre(1), maps[source], workers)
         np.testing.assert_array_equal(evaluate(force, maps[iteration], workers, iteration=iteration), expected)
 
 
@@ -195,7 +194,7 @@ def test_the_default_gradient_is_the_slope_of_the_whole_cost(workers, n_componen
         attraction = (p * np.log1p(oracle.squared(y))).sum()
         return np.dot(oracle.costs(p, target, y, 30), (1, 5)) + (exaggeration - 1) * attraction + tension(y)
 
-    gradient = Gradient(problem, 5, settings, Stage(1, exaggeration, 1, 0), positions, workers)
+    gradient = Gradient(problem, 5, settings, Stage(1, exaggeration, 1, 0, 0), positions, workers)
     expected, of_tension = (oracle.slope(function, positions.astype(float)) for function in (cost, tension))
     assert np.linalg.norm(of_tension) > 0.1 * np.linalg.norm(expected)
     assert oracle.relative_error(evaluate(gradient, positions, workers, 30), expected) < 0.003  # J is kept in a byte
@@ -229,13 +228,11 @@ def test_global_repulsion_in_three_dimensions(real_3d_map, workers):
 @pytest.mark.parametrize("n_axes", [2, 3])
 def test_prefetching_on_a_large_map_changes_no_pull(n_axes):
     rng = np.random.default_rng(0)
-    positions = rng.normal(size=(tension._CACHED_CELLS + 1, n_axes)).astype(np.float32)
+    positions = rng.normal(size=(regimes.CACHED_CELLS + 1, n_axes)).astype(np.float32)
     affinities = sparse.random_array((100, 100), density=0.2, format="csr", dtype=np.float32, rng=rng)
-    edges = *edges_of(affinities), rng.integers(256, size=affinities.nnz, dtype=np.uint8)
-    small, large = np.empty((2, 100, 2, n_axes), np.float32)
-    for cells, pulls in ((positions[:100], small), (positions, large)):
-        if n_axes == 2:
-            tension._pull_2d(cells, cells.ravel().view(np.float64), edges, 0, 0.5, pulls)
-        else:
-            tension._pull_3d(cells, edges, 0, 0.5, pulls)
-    np.testing.assert_allclose(large, small, rtol=1e-6)
+    walk, found = Walk(affinities, rng.integers(256, size=affinities.nnz, dtype=np.uint8)), []
+    for cells in (positions[:100], positions):
+        pulls, (task,) = walk.tasks(Layout.of(cells), 0.5)
+        task()
+        found.append(pulls[:100])
+    np.testing.assert_allclose(*found, rtol=1e-6)

@@ -103,7 +103,7 @@ def test_reordering_affinities(workers):
     affinities, order = joint_affinities(neighbors, workers), np.random.default_rng(0).permutation(5000)
     assert abs(joint_affinities(neighbors, workers, order) - affinities[order][:, order]).max() < 1e-10
     overlaps = (affinities.indices % 251).astype(np.uint8)
-    moved, moved_overlaps = reordered(affinities, overlaps, order, np.argsort(order), workers)
+    moved, (moved_overlaps,) = reordered(affinities, [overlaps], order, np.argsort(order), workers)
     np.testing.assert_array_equal(moved_overlaps, order[moved.indices] % 251)
     assert (moved != affinities[order][:, order]).nnz == 0
 

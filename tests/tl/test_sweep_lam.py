@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import scgsne
-from scgsne._core.inputs import problem
+from scgsne._core import problem
 from scgsne._evaluation.sweep import recommend_lam
 
 from ..helpers import cells, embedded, map_of, real_data, saved_and_read, untouched

@@ -20,7 +20,7 @@ def joint_affinities(neighbors: Neighbors, workers: Workers, order: np.ndarray |
     """Return (p_j|i + p_i|j), scaled to sum to 1. With an `order`, cell `order[k]` is row and column k."""
     conditional = _conditional(neighbors, workers) if neighbors.weights is None else normalize(neighbors.weights, "l1")
     if order is not None:  # before the sum, which has more edges and is quicker when they stay near the diagonal
-        conditional = reordered(conditional, None, order, inverse(order), workers)[0]
+        conditional = reordered(conditional, [], order, inverse(order), workers)[0]
     n_cells, row_blocks = conditional.shape[0], few_blocks(conditional.shape[0])
     total = np.float32(2 * conditional.data.sum(dtype=np.float64))
     # Room for the most edges that there can be. What is never written takes no memory.

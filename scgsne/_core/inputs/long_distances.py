@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from sklearn.decomposition import PCA
 
+from .. import regimes
 from ..distances import squared_distance_matrix, squared_pair_distances
 from ..runtime.jit import kernel
 from ..runtime.workers import Workers, blocks, serial_blas
@@ -14,8 +15,6 @@ from .preparation import Preparation
 
 # Components past these are folded into each cell's norm. With two more channels they fill two AVX registers.
 LEADING_COMPONENTS = 14
-_PCA_CELLS = 50_000
-_FULL_PRECISION_CELLS = 100_000
 _BLOCK_VALUES = 2**17
 
 
@@ -28,11 +27,10 @@ class LongDistances:
         self.preparation = preparation
         self.n_pairs = len(points) * (len(points) - 1.0)
         self._offset, self._slope = _offset_and_slope(preparation)
-        sample = points[np.sort(sample_cells(len(points), _PCA_CELLS, stream(0, "axes")))]
+        sample = points[np.sort(sample_cells(len(points), regimes.PCA_CELLS, stream(0, "axes")))]
         units = workers.map(lambda rows: preparation.to_unit(sample[rows]), _blocks_of(sample))
         self._axes = _principal_axes(np.concatenate(units), n_leading)
-        # Large data need these only for sampled pairs, whose sampling error far exceeds the rounding.
-        self._unit = np.empty(points.shape, np.float32 if len(points) <= _FULL_PRECISION_CELLS else np.float16)
+        self._unit = np.empty(points.shape, np.float32 if len(points) <= regimes.FULL_PRECISION_CELLS else np.float16)
         self.charges = self._channels(points, workers, self._unit)
 
     @property

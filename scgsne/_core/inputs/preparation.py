@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._errors import InputError
+from .. import regimes
 from ..runtime.jit import inline, kernel
 from ..runtime.workers import Workers, blocks
 from ..sampling import sample_cells, stream
@@ -17,10 +18,8 @@ from ..settings import Settings
 _LEAST_MEAN_SQUARED_DISTANCE = 100.0
 _BLOCK_VALUES = 2**17
 _SAMPLED_CELLS = 2000
-_MEDIAN_CELLS = 100_000  # their median is within about 0.4% of a standard deviation of that of all cells
 _WILD = 5.0  # times the radius that holds 85% of the cells
 PASSES = 2
-_CELLS_FOR_FULL_MOVE = 300  # with fewer, a cell's neighbours are much of the data, and their mean says little
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Preparation:
     def fit(cls, points: np.ndarray, settings: Settings, workers: Workers) -> Self:
         n_cells, n_features = points.shape
         row_blocks = blocks(n_cells, _BLOCK_VALUES // n_features)
-        some = np.sort(sample_cells(n_cells, _MEDIAN_CELLS, stream(0, "median")))
+        some = np.sort(sample_cells(n_cells, regimes.FULL_PRECISION_CELLS, stream(0, "median")))
         median = np.concatenate(workers.map(lambda columns: _medians(points[some, columns]), blocks(n_features, 8)))
 
         radius = np.inf
@@ -97,7 +96,7 @@ def _clip(offsets: np.ndarray, radius: float) -> np.ndarray:
 def average_along(affinities: sparse.csr_array, points: np.ndarray, workers: Workers) -> np.ndarray:
     """Return each cell's neighbours' mean under P, itself counted as much as the nearest."""
     edges = affinities.indptr, affinities.indices, affinities.data
-    move, means = min(1.0, len(points) / _CELLS_FOR_FULL_MOVE), np.empty_like(points)
+    move, means = min(1.0, len(points) / regimes.FEW_CELLS), np.empty_like(points)
     workers.map(partial(_average_rows, points, edges, move, means), blocks(len(points)))
     return means
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..layout import Layout
 from ..runtime.jit import kernel
-from ..runtime.lanes import load, multiply_add, splat, store
+from ..runtime.simd import four, load_four, store
 from ..runtime.workers import Workers
 from .convolution import Convolution
 from .grid import Mesh, gather, locate, spline
@@ -80,7 +80,7 @@ def _spread(positions: np.ndarray, frame: np.ndarray, band: tuple[int, int], cha
         down, across = spline(t0), spline(t1)
         for a in range(4):
             if top <= row + a < bottom:
-                store(charges, row + a, column, multiply_add(splat(down[a]), across, load(charges, row + a, column)))
+                store(charges, (row + a, column), four(down[a]) * across + load_four(charges, (row + a, column)))
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..runtime.jit import inline
-from ..runtime.lanes import ZEROS, Four, dot, load, multiply_add, splat
+from ..runtime.simd import Vector, four, load_four
 
 MARGIN_NODES = 5  # a spline reaches two nodes to each side; one more absorbs rounding
 
@@ -63,14 +63,13 @@ def locate(
 
 
 @inline
-def spline(t: np.float32) -> Four:
-    weights = multiply_add(_CUBIC[0], splat(t), _CUBIC[1])
-    return multiply_add(multiply_add(weights, splat(t), _CUBIC[2]), splat(t), _CUBIC[3])
+def spline(t: np.float32) -> Vector:
+    return ((four(_CUBIC[0]) * four(t) + four(_CUBIC[1])) * four(t) + four(_CUBIC[2])) * four(t) + four(_CUBIC[3])
 
 
 @inline
-def spline_slope(t: np.float32) -> Four:
-    return multiply_add(multiply_add(_SLOPE[0], splat(t), _SLOPE[1]), splat(t), _SLOPE[2])
+def spline_slope(t: np.float32) -> Vector:
+    return (four(_SLOPE[0]) * four(t) + four(_SLOPE[1])) * four(t) + four(_SLOPE[2])
 
 
 @inline
@@ -79,9 +78,14 @@ def gather(potential: np.ndarray, frame: np.ndarray, y0: np.float32, y1: np.floa
     row, t0 = locate(y0, frame[0], frame[2], potential.shape[0])
     column, t1 = locate(y1, frame[1], frame[2], potential.shape[1])
     down, down_slope = spline(t0), spline_slope(t0)
-    values = slopes = ZEROS  # in each of the four columns
+    values = slopes = four(0)  # in each of the four columns
     for a in range(4):
-        nodes = load(potential, row + a, column)
-        values = multiply_add(splat(down[a]), nodes, values)
-        slopes = multiply_add(splat(down_slope[a]), nodes, slopes)
-    return dot(slopes, spline(t1)) * frame[2], dot(values, spline_slope(t1)) * frame[2]
+        nodes = load_four(potential, (row + a, column))
+        values, slopes = four(down[a]) * nodes + values, four(down_slope[a]) * nodes + slopes
+    return _dot(slopes, spline(t1)) * frame[2], _dot(values, spline_slope(t1)) * frame[2]
+
+
+@inline
+def _dot(a: Vector, b: Vector) -> np.float32:
+    products = a * b + four(0)
+    return (products[0] + products[2]) + (products[1] + products[3])

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._errors import warn
+from .. import regimes
 from ..distances import squared_distance_matrix
 from ..runtime.workers import Workers, blocks
 from ..sampling import stream
@@ -34,8 +35,9 @@ def default_perplexity(n_neighbors: int) -> float:
 
 
 def default_count(n_cells: int, settings: Settings) -> int:
-    """Small data get fewer, or every cell would be a neighbour of half the others."""
-    return DEFAULT_NEIGHBORS if settings.is_published else min(WIDE_NEIGHBORS, max(DEFAULT_NEIGHBORS, n_cells // 10))
+    if not settings.defaults.widens_graph:
+        return DEFAULT_NEIGHBORS
+    return min(WIDE_NEIGHBORS, max(DEFAULT_NEIGHBORS, WIDE_NEIGHBORS * n_cells // regimes.FEW_CELLS))
 
 
 def find_neighbors(

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .. import regimes
 from ..ordering import stable_order
 from ..runtime.workers import Workers, blocks, serial_faiss
 from ..sampling import stream
 from .points import Units, part_copies
 
-EXACT_SEARCH_CELLS = 4096
 _CELLS_PER_LIST = 128  # whatever the number of cells, so a search is linear in it
 _PROBED_LISTS = 12  # finds 98% of the true neighbours in PBMC data
 _TRAINING_ROUNDS, _TRAINING_CELLS_PER_LIST = 3, 16
@@ -20,7 +20,7 @@ _BLOCK_CELLS = 1024
 class Lists:
     def __init__(self, points: np.ndarray, n_near: int, workers: Workers, *, single: bool = False) -> None:
         """Find for each cell the `n_near` lists with the nearest centres. It is a member of the first."""
-        n_lists = 1 if single or len(points) <= EXACT_SEARCH_CELLS else len(points) // _CELLS_PER_LIST
+        n_lists = 1 if single or len(points) <= regimes.EXACT_SEARCH_CELLS else len(points) // _CELLS_PER_LIST
         self.units = Units(points)
         self.points = self.units.convert(points, workers)
         self.parted = part_copies(self.points)

@@ -5,8 +5,8 @@ Copies would all share one list of the search, and all choose the same neighbour
 
 import numpy as np
 
-from ..runtime.eights import LANES
 from ..runtime.jit import kernel
+from ..runtime.simd import LANES
 from ..runtime.workers import Workers, blocks
 from ..sampling import sample_cells, stream
 

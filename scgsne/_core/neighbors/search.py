@@ -6,11 +6,12 @@ The rough search is a matrix product, which is several times quicker than Faiss'
 
 import numpy as np
 
+from .. import regimes
 from ..distances import squared_distances_to
 from ..ordering import inverse
 from ..runtime.workers import Workers, blocks, serial_blas, serial_faiss
 from ..sampling import stream
-from .lists import EXACT_SEARCH_CELLS, Lists, grouped, lists_to_probe
+from .lists import Lists, grouped, lists_to_probe
 from .points import Units, part_copies
 from .widening import Rows, contacts_of, widen
 
@@ -25,7 +26,7 @@ _BLOCK_LISTS = 8
 
 
 def nearest_cells(points: np.ndarray, count: int, workers: Workers) -> Rows:
-    if len(points) <= EXACT_SEARCH_CELLS:
+    if len(points) <= regimes.EXACT_SEARCH_CELLS:
         return search_all_pairs(points, count, workers)
     is_rough = count <= _MOST_REFINED_NEIGHBORS
     lists = Lists(points, _ROUGH_LISTS if is_rough else lists_to_probe(count), workers)

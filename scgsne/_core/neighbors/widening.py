@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.eights import LANES, eight, load, total
 from ..runtime.jit import inline, kernel
-from ..runtime.prefetch import prefetch
+from ..runtime.simd import LANES, eight, load_eight, prefetch, total
 from ..runtime.workers import Workers, blocks
 
 Rows = tuple[np.ndarray, np.ndarray]  # indices and squared distances, nearest first, padded with infinity
@@ -124,9 +123,9 @@ def _measure(points: np.ndarray, i: int, cells: np.ndarray, count: int, lengths:
                 prefetch(flat, cells[ahead] * width + axis)
         s0 = s1 = s2 = s3 = eight(0)
         for axis in range(0, width, LANES):
-            own = load(flat, i * width + axis)
-            d0, d1 = own - load(flat, j0 + axis), own - load(flat, j1 + axis)
-            d2, d3 = own - load(flat, j2 + axis), own - load(flat, j3 + axis)
+            own = load_eight(flat, i * width + axis)
+            d0, d1 = own - load_eight(flat, j0 + axis), own - load_eight(flat, j1 + axis)
+            d2, d3 = own - load_eight(flat, j2 + axis), own - load_eight(flat, j3 + axis)
             s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
         lengths[c], lengths[c + 1], lengths[c + 2], lengths[c + 3] = total(s0), total(s1), total(s2), total(s3)
 

@@ -7,16 +7,14 @@ from functools import partial
 import numpy as np
 
 from ..._errors import InputError
-from ..inputs.problem import Problem
 from ..layout import Layout, summarize
-from ..ordering import inverse, reordered, spatial_order
+from ..ordering import inverse, spatial_order
+from ..problem import Problem
 from ..runtime.jit import inline, kernel
 from ..runtime.workers import Workers, iteration_blocks
 from ..settings import Settings
-from ..terms import TERMS
-from ..terms.term import Plan, Setup, State
+from ..terms.term import Plan, Stage, State
 from .floor import Floor
-from .schedule import Stage
 
 _GAIN_STEP, _GAIN_DECAY, _LEAST_GAIN = np.float32(0.2), np.float32(0.8), np.float32(0.01)
 MAX_STEP = np.float32(5)
@@ -34,26 +32,10 @@ class Gradient:
         all_pairs = settings.uses_all_pairs(len(positions))
         self.order = np.arange(len(positions)) if all_pairs else spatial_order(positions, workers)
         self.place_of = inverse(self.order)
-        affinities, overlaps = problem.affinities, problem.overlaps if lam else None
-        if not all_pairs:
-            affinities, overlaps = reordered(affinities, overlaps, self.order, self.place_of, workers)
-        setup = Setup(
-            problem=problem,
-            order=self.order,
-            affinities=affinities,
-            overlaps=overlaps,
-            tension=settings.tension,
-            lam=lam,
-            all_pairs=all_pairs,
-            takes_shortcuts=settings.takes_shortcuts,
-            exaggeration=stage.exaggeration,
-            learning_rate=stage.learning_rate,
-            n_rough=stage.n_rough,
-            follows_sketch=stage.follows_sketch,
-            workers=workers,
-        )
-        forces = [force for term in TERMS if (force := term.force(setup)) is not None]
-        self._forces = sorted(forces, key=lambda force: not force.starts_first)
+        setups = problem.setups(lam, settings, workers, None if all_pairs else self.order)
+        acting = {term: setup for term, setup in setups.items() if setup.weight}
+        carried = tuple(kind for term in acting for kind in term.carries)
+        self._forces = [term.force(setup, stage) for term, setup in acting.items() if not isinstance(term, carried)]
 
     def plan(self, state: State) -> Plan:
         plans = [force.plan(state) for force in self._forces]

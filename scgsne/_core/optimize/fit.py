@@ -6,15 +6,14 @@ import numpy as np
 
 from ..._errors import CollapseWarning, warn
 from ..._progress import ProgressBar
-from ..inputs.problem import Problem
 from ..layout import Layout
 from ..model import Model
+from ..problem import Problem
 from ..runtime.jit import warn_if_uncached
 from ..runtime.workers import Workers
 from ..settings import Settings
 from ..terms import TERMS, repulsion
-from ..terms.term import FinishedMap
-from .run import optimize
+from .schedule import optimize
 
 # Z / N counts the cells that the kernel cannot tell from a given one. In collapsed maps it was 16 to 100 times
 # the perplexity at a width under 2; in healthy maps narrower than 10, at most 6 times.
@@ -28,11 +27,8 @@ class Fit:
     embedding: np.ndarray
     settings: Settings
     model: Model
-    cost_parts: dict[str, float]  # all but the local one before they are multiplied by λ
-
-    @property
-    def cost(self) -> float:
-        return sum(value if part == "local" else self.model.lam * value for part, value in self.cost_parts.items())
+    cost_parts: dict[str, float]  # before they are weighted
+    cost: float
 
 
 def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, *, progress: bool = False) -> Fit:
@@ -53,11 +49,12 @@ def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, 
         z_hat_y=layout.global_normalizer(floor.value),
         denoised=problem.in_input_order(long_distances.charges[:, 1:], workers) if settings.denoise else None,
     )
-    finished = FinishedMap(problem, layout, model, settings, workers)
-    cost_parts = dict.fromkeys((term.PART for term in TERMS), 0.0)
-    for term in TERMS:
-        cost_parts[term.PART] += term.value(finished)
-    return Fit(problem.in_input_order(positions, workers), settings, model, cost_parts)
+    cost_parts, cost = {term.part: 0.0 for term in TERMS}, 0.0
+    for term, setup in problem.setups(lam, settings, workers).items():
+        value = term.value(setup, layout, model)
+        cost_parts[term.part] += value
+        cost += setup.weight * value
+    return Fit(problem.in_input_order(positions, workers), settings, model, cost_parts, cost)
 
 
 def is_collapsed(fit: Fit) -> bool:

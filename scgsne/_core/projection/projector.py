@@ -26,6 +26,8 @@ from ..terms import TERMS
 from ..terms.term import FixedMap, NewCell, Pair, Term
 from .remoteness import Remoteness
 
+# Tension is not among them. A lone cell cannot tear a fixed map, and tension would hold it between clusters.
+_TERMS = [term for term in TERMS if term.force_on_new_cell is not None]
 _START_NEIGHBORS = 5
 _SAME_CELL = 1e-8  # of the squared distance to its farthest neighbour; such a cell keeps its fitted place
 _ITERATIONS = 100
@@ -73,7 +75,7 @@ class Projector:
         self._bounds = np.array([layout.lower, layout.upper], np.float32)
         fixed = FixedMap(layout, self._charges, model, workers)
         self._fields: Any = ()
-        for term in TERMS:
+        for term in _TERMS:
             self._fields = self._fields, term.field(fixed)
         self._remoteness = Remoteness(self._index, self._n_neighbors, workers) if measure_remoteness else None
 
@@ -110,12 +112,12 @@ def _no_force(y: Pair, cell: NewCell, fields: tuple[()]) -> Pair:
 
 
 def _with_term(earlier: Any, term: Term) -> Any:
-    add = term.force_on_new_cell
+    add: Any = term.force_on_new_cell
     return inline(lambda y, cell, fields: add(y, cell, fields[1], earlier(y, cell, fields[0])))
 
 
 # One function, so that a cell's hundred steps run in registers. Its fields are nested as the terms are.
-_slope = reduce(_with_term, TERMS, _no_force)
+_slope = reduce(_with_term, _TERMS, _no_force)
 
 
 @kernel

@@ -6,7 +6,12 @@
 with w_ij = 1 / (1 + |y_i − y_j|²) and v_ij = 1 / (s² + |y_i − y_j|²). Tension, which is not in the paper, is added.
 """
 
-from . import attraction, global_attraction, global_repulsion, repulsion, tension
+from .attraction import Attraction
+from .global_attraction import GlobalAttraction
+from .global_repulsion import GlobalRepulsion
+from .repulsion import Repulsion
+from .tension import Tension
 from .term import Term
 
-TERMS: tuple[Term, ...] = (repulsion, global_repulsion, global_attraction, attraction, tension)
+# The repulsions come first: the one task of each is long, and would otherwise leave the other threads waiting.
+TERMS: tuple[Term, ...] = (Repulsion(), GlobalRepulsion(), GlobalAttraction(), Attraction(), Tension())

@@ -1,13 +1,22 @@
-"""What the terms share that run along the edges of P."""
+"""One walk along the edges of P, for the attraction and for tension: reading an edge costs more than either pull."""
+
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..runtime.workers import blocks
+from .. import regimes
+from ..layout import Layout
+from ..runtime.jit import inline, kernel
+from ..runtime.simd import LANES, Vector, between, eight, load_eight, prefetch, take_rows, total
+from ..runtime.workers import Once, blocks
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # where each row starts, the neighbours, and their weights
 
-_BLOCK_EDGES = 2**18
+LEVELS = 255  # an edge's overlap J is kept in one byte
+_BLOCK_EDGES, _EDGES_AHEAD = 2**18, 128
+_CACHED_CELLS = regimes.CACHED_CELLS
 
 
 def edges_of(affinities: sparse.csr_array) -> Edges:
@@ -16,6 +25,75 @@ def edges_of(affinities: sparse.csr_array) -> Edges:
     return affinities.indptr.astype(np.uint64), neighbors, affinities.data
 
 
-def edge_blocks(affinities: sparse.csr_array) -> list[slice]:
-    n_cells = affinities.shape[0]
-    return blocks(n_cells, _BLOCK_EDGES * n_cells // affinities.nnz)
+class Walk:
+    def __init__(self, affinities: sparse.csr_array, overlaps: np.ndarray | None = None) -> None:
+        row_starts, neighbors, weights = edges_of(affinities)
+        self._edges = row_starts, _filled_up(neighbors), _filled_up(weights)
+        self._overlaps = None if overlaps is None else _filled_up(overlaps)
+        n_cells = affinities.shape[0]
+        self._blocks = blocks(n_cells, _BLOCK_EDGES * n_cells // affinities.nnz)
+
+    def tasks(self, layout: Layout, slack: float = 0) -> tuple[np.ndarray, list[Once[tuple[float, float]]]]:
+        """Return an array for each cell's attraction and tension's pull F, and tasks that fill it as `_pull` says."""
+        positions = layout.positions
+        pulls = np.empty((len(positions), 2, positions.shape[1]), np.float32)
+        pull = partial(_pull, positions, layout.centre, self._edges, self._overlaps, float(slack))
+        return pulls, [Once(partial(pull, rows.start, pulls[rows])) for rows in self._blocks]
+
+
+def _filled_up(by_edge: np.ndarray) -> np.ndarray:
+    """The kernel reads eight edges at a time, and a handful of cells can have fewer."""
+    return by_edge if len(by_edge) >= LANES else np.resize(by_edge, LANES)
+
+
+@kernel
+def _pull(
+    positions: np.ndarray,
+    axes: tuple[Any, ...],
+    edges: Edges,
+    overlaps: Any,
+    slack: float,
+    first: int,
+    pulls: np.ndarray,
+) -> tuple[float, float]:
+    """Return m T, and the sum over the edges of F's pull times their length. Only the length of `axes` counts."""
+    row_starts, neighbors, weights = edges
+    stretch = work = eight(0)
+    for row in range(len(pulls)):
+        i = first + row
+        y0, y1, y2 = eight(positions[i, 0]), eight(positions[i, 1]), eight(positions[i, len(axes) - 1])
+        a0 = a1 = a2 = f0 = f1 = f2 = eight(0)
+        last = np.int64(row_starts[i + 1])
+        for edge in range(np.int64(row_starts[i]), last, LANES):
+            if len(positions) > _CACHED_CELLS:  # at a million cells, waiting for neighbours took half of the time
+                ahead = min(edge + _EDGES_AHEAD, len(neighbors) - LANES)
+                for lane in range(LANES):
+                    prefetch(positions, len(axes) * neighbors[np.uint64(ahead + lane)])
+            start = min(edge, len(weights) - LANES)
+            x0, x1, x2 = take_rows(positions, neighbors, start, axes)
+            d0, d1, d2 = y0 - x0, y1 - x1, y2 - x2
+            squared = d0 * d0 + d1 * d1
+            if len(axes) == 3:
+                squared = squared + d2 * d2
+            p = between(load_eight(weights, start), edge - start, last - start)
+            attraction = p / (eight(1) + squared)
+            a0, a1, a2 = a0 + attraction * d0, a1 + attraction * d1, a2 + attraction * d2
+            if overlaps is not None:
+                weight, pull = _tension(p, load_eight(overlaps, start), squared, slack)
+                f0, f1, f2 = f0 + pull * d0, f1 + pull * d1, f2 + pull * d2
+                stretch, work = stretch + weight * squared, work + pull * squared
+        pulls[row, 0, 0], pulls[row, 0, 1] = total(a0), total(a1)
+        pulls[row, 1, 0], pulls[row, 1, 1] = total(f0), total(f1)
+        if len(axes) == 3:
+            pulls[row, 0, 2], pulls[row, 1, 2] = total(a2), total(f2)
+    return float(total(stretch)), float(total(work))
+
+
+@inline
+def _tension(p: Vector, levels: Vector, squared: Vector, slack: float) -> tuple[Vector, Vector]:
+    """Return W u / (u + u₀) and F's pull, as `tension.py` defines them. The trust W / p is (2 J)⁴."""
+    twice_overlap = levels * eight(2 / LEVELS)
+    root_of_trust = twice_overlap * twice_overlap
+    taut = squared / (squared + eight(slack))
+    weight = p * root_of_trust * root_of_trust * taut
+    return weight, weight * (eight(2) - taut)

@@ -4,34 +4,37 @@ import math
 
 import numpy as np
 
+from ..layout import Layout
+from ..model import Model
 from ..runtime.jit import inline, kernel
-from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State
-
-PART = "global"
-
-
-def value(finished: FinishedMap) -> float:
-    return math.log(finished.model.z_hat_y)
+from ..settings import Settings
+from .term import FixedMap, Force, NewCell, Pair, Plan, Setup, Stage, State, Term
 
 
-def force(setup: Setup) -> Force | None:
-    return GlobalAttraction(setup.lam) if setup.lam else None
+class GlobalAttraction(Term):
+    part = "global"
+
+    def weight(self, lam: float, settings: Settings) -> float:
+        return lam
+
+    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
+        return math.log(model.z_hat_y)
+
+    def force(self, setup: Setup, stage: Stage) -> Force:
+        return PullToCentre(setup.weight)
+
+    def field(self, fixed: FixedMap) -> tuple[np.ndarray, float]:
+        stiffness = 2 * fixed.model.lam * len(fixed.layout.positions) ** 2 / fixed.model.z_hat_y
+        return np.array(fixed.layout.centre), stiffness
+
+    @staticmethod
+    @inline
+    def force_on_new_cell(y: Pair, cell: NewCell, field: tuple[np.ndarray, float], slope: Pair) -> Pair:
+        centre, stiffness = field[0], np.float32(field[1])
+        return slope[0] + stiffness * (y[0] - centre[0]), slope[1] + stiffness * (y[1] - centre[1])
 
 
-def field(fixed: FixedMap) -> tuple[np.ndarray, float]:
-    stiffness = 2 * fixed.model.lam * len(fixed.layout.positions) ** 2 / fixed.model.z_hat_y
-    return np.array(fixed.layout.centre), stiffness
-
-
-@inline
-def force_on_new_cell(y: Pair, cell: NewCell, field: tuple[np.ndarray, float], slope: Pair) -> Pair:
-    centre, stiffness = field[0], np.float32(field[1])
-    return slope[0] + stiffness * (y[0] - centre[0]), slope[1] + stiffness * (y[1] - centre[1])
-
-
-class GlobalAttraction:
-    starts_first = False
-
+class PullToCentre:
     def __init__(self, lam: float) -> None:
         self._lam = lam
 

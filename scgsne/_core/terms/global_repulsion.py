@@ -12,13 +12,14 @@ from ..layout import Layout
 from ..mesh.channels import channel_slope, gather_channels, spread_channels
 from ..mesh.convolution import Convolution
 from ..mesh.grid import MARGIN_NODES, Mesh
+from ..model import Model
 from ..runtime.jit import inline, kernel
 from ..runtime.workers import Once, Workers, blocks, iteration_blocks
 from ..sampling import random_pairs, stream
+from ..settings import Settings
 from ..tree.sums import lump, sum_lumps
-from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State, by_axis, pair_blocks
+from .term import FixedMap, Force, NewCell, Pair, Plan, Setup, Stage, State, Term, by_axis, pair_blocks
 
-PART = "global"
 NODES = 32  # with 14 components and a floor of 1, 2.9% force error on PBMC data; the same scores as 48
 REFRESH = 10  # iterations at most; recall is within 1% of refreshing at each
 _REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends within 0.2% of that at 10
@@ -26,56 +27,58 @@ _NODES_FOR_NEW_CELLS = 64  # finer than in a fit, since the field is built only 
 _SAMPLED_PAIRS, _BLOCK_PAIRS = 2**17, 2**14
 
 
-def value(finished: FinishedMap) -> float:
-    """Over all pairs or a fixed sample. It is taken from the whole divergence, whose sampling errors cancel."""
-    positions, model = finished.layout.positions, finished.model
-    n_cells = len(positions)
-    n_pairs = n_cells * (n_cells - 1)
-    sample = None
-    if finished.settings.method != "exact" and n_pairs > _SAMPLED_PAIRS:
-        n_pairs, sample = _SAMPLED_PAIRS, random_pairs(n_cells, _SAMPLED_PAIRS, stream(0, "cost"))
+class GlobalRepulsion(Term):
+    part = "global"
 
-    def sums(block: slice) -> np.ndarray:
-        if sample is None:
-            first, other = np.divmod(np.arange(block.start, block.stop), n_cells - 1)
-            second = other + (other >= first)
-        else:
-            first, second = sample[0][block], sample[1][block]
-        p = finished.problem.long_distances.pair_weights(first, second)
-        q = model.floor + squared_pair_distances(positions, first, second)
-        return np.array([p.sum(), q.sum(), (p * np.log(p / q)).sum()])
+    def weight(self, lam: float, settings: Settings) -> float:
+        return lam
 
-    p_total, q_total, divergence = np.sum(finished.workers.map(sums, blocks(n_pairs, _BLOCK_PAIRS)), axis=0)
-    return float(divergence / p_total + np.log(q_total / p_total)) - math.log(model.z_hat_y)
+    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
+        """Over all pairs or a fixed sample. It is taken from the whole divergence, whose sampling errors cancel."""
+        positions = layout.positions
+        n_cells = len(positions)
+        n_pairs = n_cells * (n_cells - 1)
+        sample = None
+        if setup.settings.method != "exact" and n_pairs > _SAMPLED_PAIRS:
+            n_pairs, sample = _SAMPLED_PAIRS, random_pairs(n_cells, _SAMPLED_PAIRS, stream(0, "cost"))
 
+        def sums(block: slice) -> np.ndarray:
+            if sample is None:
+                first, other = np.divmod(np.arange(block.start, block.stop), n_cells - 1)
+                second = other + (other >= first)
+            else:
+                first, second = sample[0][block], sample[1][block]
+            p = setup.long_distances.pair_weights(first, second)
+            q = model.floor + squared_pair_distances(positions, first, second)
+            return np.array([p.sum(), q.sum(), (p * np.log(p / q)).sum()])
 
-def force(setup: Setup) -> Force | None:
-    if not setup.lam:
-        return None
-    long_distances = setup.problem.long_distances
-    if setup.all_pairs:
-        return ExactGlobalRepulsion(setup.lam, long_distances.weight_matrix(setup.workers))
-    refresh = _REFRESH_AFTER_A_SKETCH if setup.follows_sketch else REFRESH
-    return FastGlobalRepulsion(
-        setup.lam, long_distances, setup.order, setup.workers, learning_rate=setup.learning_rate, refresh=refresh
-    )
+        p_total, q_total, divergence = np.sum(setup.workers.map(sums, blocks(n_pairs, _BLOCK_PAIRS)), axis=0)
+        return float(divergence / p_total + np.log(q_total / p_total)) - math.log(model.z_hat_y)
 
+    def force(self, setup: Setup, stage: Stage) -> Force:
+        long_distances, workers = setup.long_distances, setup.workers
+        if setup.all_pairs:
+            return ExactGlobalRepulsion(setup.weight, long_distances.weight_matrix(workers))
+        refresh = _REFRESH_AFTER_A_SKETCH if stage.follows_sketch else REFRESH
+        return FastGlobalRepulsion(
+            setup.weight, long_distances, setup.order, workers, learning_rate=stage.learning_rate, refresh=refresh
+        )
 
-def field(fixed: FixedMap) -> tuple[np.ndarray, np.ndarray]:
-    layout, model = fixed.layout, fixed.model
-    mesh, potential = _potential(layout, fixed.charges.__getitem__, model.floor, _NODES_FOR_NEW_CELLS, fixed.workers)
-    return potential * np.float32(-2 * model.lam * len(layout.positions) / layout.n_pairs), mesh.frame
+    def field(self, fixed: FixedMap) -> tuple[np.ndarray, np.ndarray]:
+        layout, model = fixed.layout, fixed.model
+        mesh, potential = _potential(
+            layout, fixed.charges.__getitem__, model.floor, _NODES_FOR_NEW_CELLS, fixed.workers
+        )
+        return potential * np.float32(-2 * model.lam * len(layout.positions) / layout.n_pairs), mesh.frame
 
-
-@inline
-def force_on_new_cell(y: Pair, cell: NewCell, field: tuple[np.ndarray, np.ndarray], slope: Pair) -> Pair:
-    g0, g1 = channel_slope(field[0], field[1], cell.receiver, y[0], y[1])
-    return slope[0] + g0, slope[1] + g1
+    @staticmethod
+    @inline
+    def force_on_new_cell(y: Pair, cell: NewCell, field: tuple[np.ndarray, np.ndarray], slope: Pair) -> Pair:
+        g0, g1 = channel_slope(field[0], field[1], cell.receiver, y[0], y[1])
+        return slope[0] + g0, slope[1] + g1
 
 
 class ExactGlobalRepulsion:
-    starts_first = False
-
     def __init__(self, lam: float, weights: np.ndarray) -> None:
         """`weights` is `LongDistances.weight_matrix`."""
         self._lam, self._weights = lam, weights
@@ -102,8 +105,6 @@ class FastGlobalRepulsion:
     Between refreshes each cell's force is only rescaled for the growth of the map. Left as it was, it
     would lag behind the global attraction that it nearly cancels, and the whole map would pulse.
     """
-
-    starts_first = True
 
     def __init__(
         self,

@@ -5,53 +5,55 @@ from functools import partial
 
 import numpy as np
 
+from .. import regimes
 from ..layout import Layout
 from ..mesh.cauchy import SPACING, CauchySolver
 from ..mesh.grid import gather
+from ..model import Model
 from ..runtime.jit import inline, kernel
 from ..runtime.workers import Once, Task, Workers
-from ..settings import MAX_EXACT_CELLS
 from ..tree.sums import OPENING, tree_sums
-from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State, by_axis, pair_blocks
+from .term import FixedMap, Force, NewCell, Pair, Plan, Setup, Stage, State, Term, by_axis, pair_blocks
 
-PART = "local"
 _EDGES_PER_NODE = 12  # the rough mesh then takes about as long as the edges; at 24 it loses 1% of the neighbours
 _ROUGH_OPENING = 0.5
 _SPACING_FOR_NEW_CELLS = 0.5  # finer than in a fit, since the field is built only once
 _LEAST_EXTENT = 20.0  # a smaller map changes its shape too quickly
 
 
-def value(finished: FinishedMap) -> float:
-    return math.log(finished.model.z)
+class Repulsion(Term):
+    part = "local"
 
+    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
+        return math.log(model.z)
 
-def force(setup: Setup) -> Force:
-    if setup.all_pairs:
-        return ExactRepulsion()
-    fast: Force
-    if setup.problem.start.shape[1] == 3:
-        fast = TreeRepulsion(setup.workers, n_rough=setup.n_rough)
-    else:
-        rough_nodes = (setup.affinities.nnz / _EDGES_PER_NODE) ** 0.5
-        wraps = setup.takes_shortcuts and setup.lam >= 1  # the global term then decides where far cells lie
-        fast = MeshRepulsion(setup.workers, n_rough=setup.n_rough, rough_nodes=rough_nodes, wraps=wraps)
-    return EverySecondIteration(fast) if setup.takes_shortcuts else fast
+    def force(self, setup: Setup, stage: Stage) -> Force:
+        if setup.all_pairs:
+            return ExactRepulsion()
+        takes_shortcuts = setup.settings.takes_shortcuts
+        fast: Force
+        if setup.settings.n_components == 3:
+            fast = TreeRepulsion(setup.workers, n_rough=stage.n_rough)
+        else:
+            rough_nodes = (setup.affinities.nnz / _EDGES_PER_NODE) ** 0.5
+            wraps = takes_shortcuts and setup.lam >= 1  # the global term then decides where far cells lie
+            fast = MeshRepulsion(setup.workers, n_rough=stage.n_rough, rough_nodes=rough_nodes, wraps=wraps)
+        return EverySecondIteration(fast) if takes_shortcuts else fast
 
+    def field(self, fixed: FixedMap) -> tuple[np.ndarray, np.ndarray]:
+        solved = CauchySolver(fixed.workers, _SPACING_FOR_NEW_CELLS).solve(fixed.layout)
+        return solved.potential * np.float32(len(fixed.layout.positions) / fixed.model.z), solved.mesh.frame
 
-def field(fixed: FixedMap) -> tuple[np.ndarray, np.ndarray]:
-    solved = CauchySolver(fixed.workers, _SPACING_FOR_NEW_CELLS).solve(fixed.layout)
-    return solved.potential * np.float32(len(fixed.layout.positions) / fixed.model.z), solved.mesh.frame
-
-
-@inline
-def force_on_new_cell(y: Pair, cell: NewCell, field: tuple[np.ndarray, np.ndarray], slope: Pair) -> Pair:
-    g0, g1 = gather(field[0], field[1], y[0], y[1])
-    return slope[0] + g0, slope[1] + g1
+    @staticmethod
+    @inline
+    def force_on_new_cell(y: Pair, cell: NewCell, field: tuple[np.ndarray, np.ndarray], slope: Pair) -> Pair:
+        g0, g1 = gather(field[0], field[1], y[0], y[1])
+        return slope[0] + g0, slope[1] + g1
 
 
 def normalizer(layout: Layout, workers: Workers) -> float:
     """Z: over all pairs where that is cheap, else from a mesh or a tree."""
-    if len(layout.positions) > MAX_EXACT_CELLS:
+    if len(layout.positions) > regimes.MAX_EXACT_CELLS:
         if layout.positions.shape[1] == 3:
             return _total(tree_sums(layout, OPENING, workers))
         return CauchySolver(workers).solve(layout).normalizer
@@ -61,8 +63,6 @@ def normalizer(layout: Layout, workers: Workers) -> float:
 
 
 class ExactRepulsion:
-    starts_first = False
-
     def plan(self, state: State) -> Plan:
         tasks, sums = _pair_sums(state.layout)
 
@@ -74,8 +74,6 @@ class ExactRepulsion:
 
 class MeshRepulsion:
     """With φ(y) = Σ_j w(y − y_j), the sum is −½ ∇φ(y_i)."""
-
-    starts_first = True
 
     def __init__(
         self,
@@ -102,8 +100,6 @@ class MeshRepulsion:
 
 
 class TreeRepulsion:
-    starts_first = True
-
     def __init__(self, workers: Workers, opening: float = OPENING, *, n_rough: int = 0) -> None:
         self._workers, self._opening, self._n_rough = workers, opening, n_rough
 
@@ -151,7 +147,7 @@ class EverySecondIteration:
     """Each cell feels in an odd iteration what `force` gave it in the even one before."""
 
     def __init__(self, force: Force) -> None:
-        self._force, self.starts_first = force, force.starts_first
+        self._force = force
         self._slopes = np.empty((0, 0), np.float32)
 
     def plan(self, state: State) -> Plan:

@@ -4,118 +4,87 @@
 
 t-SNE's attraction is concave in an edge's length, so it puts all the stretch into one gap. This cost is convex, and
 shares it out. The arctangent lets go where no map could make the edges short, as in a featureless cloud.
+
+An edge's weight is W_ij = p_ij (2 J_ij)⁴. The overlap J_ij = |N_i ∩ N_j| / √(|N_i| |N_j|) of its cells' neighbours is
+high along a trajectory, and low inside a noisy cluster and on a stray edge.
 """
 
 import math
-from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..inputs.trust import LEVELS
 from ..layout import Layout
-from ..runtime.eights import LANES, between, eight, load, take_column, take_pairs, total
-from ..runtime.jit import inline, kernel
-from ..runtime.prefetch import prefetch
-from ..runtime.workers import Once, Workers
-from .edges import edge_blocks, edges_of
-from .term import FinishedMap, FixedMap, Force, NewCell, Pair, Plan, Setup, State
+from ..model import Model
+from ..runtime.jit import kernel
+from ..runtime.workers import Once, Workers, blocks
+from ..settings import Settings
+from .attraction import Attraction
+from .edges import LEVELS, Walk, edges_of
+from .term import Force, Plan, Setup, Stage, State, Term
 
-PART = "tension"
 STRENGTH = 140.0  # β at λ = 5
 _HALF_LAM = 5.0  # β grows with λ as the stretch does, and levels off with it
 SLACK = 0.02  # u₀
 BUDGET = 0.003  # B; single-cell maps end at a T of 0.0002 to 0.002, and a 5-D Gaussian at 0.02
 MOST_STIFFNESS = 0.3  # β / m is held to this while the map is small, or the descent would overshoot
-_CACHED_CELLS, _EDGES_AHEAD = 130_000, 128  # a smaller map fits in L2, where prefetching costs a fifth more
 
 
-def value(finished: FinishedMap) -> float:
-    problem, lam = finished.problem, finished.model.lam
-    if not lam or problem.overlaps is None:
-        return 0.0
-    tension = Tension(problem.affinities, problem.overlaps, _strength(lam, finished.settings.tension), 0)
-    return tension.cost(finished.layout, finished.workers) / lam
+class Tension(Term):
+    """Its weight is λ, since it answers the stretch that the global term makes."""
+
+    part = "tension"
+    carries = (Attraction,)
+
+    def weight(self, lam: float, settings: Settings) -> float:
+        return lam if settings.tension else 0.0
+
+    def per_edge(self, affinities: sparse.csr_array, settings: Settings, workers: Workers) -> np.ndarray | None:
+        """Return the level of J for each edge of P, which holds every edge in both directions."""
+        if not settings.tension:
+            return None
+        overlaps, edges = np.empty(affinities.nnz, np.uint8), edges_of(affinities)[:2]
+        workers.map(lambda rows: _fill_overlaps(*edges, rows.start, rows.stop, overlaps), blocks(affinities.shape[0]))
+        return overlaps
+
+    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
+        return TautEdges(setup, 0).value(layout) if setup.weight else 0.0
+
+    def force(self, setup: Setup, stage: Stage) -> Force:
+        return TautEdges(setup, stage.exaggeration)
 
 
-def force(setup: Setup) -> Force | None:
-    if setup.overlaps is None:
-        return None
-    return Tension(setup.affinities, setup.overlaps, _strength(setup.lam, setup.tension), setup.exaggeration)
+class TautEdges:
+    """The attraction, and λ · 4 k (F_i − c (y_i − ȳ)). F is the pull of the edges, and c follows from m being in u."""
 
-
-def field(fixed: FixedMap) -> None:
-    return None
-
-
-@inline
-def force_on_new_cell(y: Pair, cell: NewCell, field: None, slope: Pair) -> Pair:
-    """None. A lone cell cannot tear a fixed map, and tension left ten times as many new cells between clusters."""
-    return slope
-
-
-class Tension:
-    """∂cost/∂y_i = 4 k (F_i − c (y_i − ȳ)), where F is the pull of the edges and c follows from m being in u.
-
-    Reading an edge costs more than either pull along it, so this force carries the attraction too.
-    """
-
-    starts_first = False
-
-    def __init__(
-        self, affinities: sparse.csr_array, overlaps: np.ndarray, strength: float, exaggeration: float
-    ) -> None:
-        row_starts, *by_edge = *edges_of(affinities), overlaps
-        # The kernel reads eight edges at a time, and a handful of cells can have fewer.
-        self._edges = row_starts, *(part if len(part) >= LANES else np.resize(part, LANES) for part in by_edge)
-        self._blocks = edge_blocks(affinities)
-        self._strength, self._exaggeration = strength, exaggeration
+    def __init__(self, setup: Setup, exaggeration: float) -> None:
+        self._walk, self._workers = Walk(setup.affinities, setup.per_edge), setup.workers
+        self._weight, self._exaggeration = setup.weight, float(exaggeration)
+        self._strength = setup.settings.tension * STRENGTH * 2 / (setup.lam + _HALF_LAM)  # β / λ
 
     def plan(self, state: State) -> Plan:
         layout = state.layout
-        pulls = _empty_pulls(layout)
-        tasks = [Once(partial(self._pull, layout, pulls, rows)) for rows in self._blocks]
+        pulls, tasks = self._walk.tasks(layout, SLACK * _spread(layout))
         constants = Once(lambda: self._constants(layout, [task() for task in tasks]))
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             stiffness, outward, _ = constants()
-            _add(
-                layout.positions[rows],
-                layout.centre,
-                pulls[rows],
-                (float(self._exaggeration), stiffness, outward),
-                gradient,
-            )
+            factors = self._exaggeration, self._weight * stiffness, outward
+            _add(layout.positions[rows], layout.centre, pulls[rows], factors, gradient)
 
         return Plan(list(tasks), add_to)
 
-    def cost(self, layout: Layout, workers: Workers) -> float:
-        sums = workers.map(partial(self._pull, layout, _empty_pulls(layout)), self._blocks)
-        return self._constants(layout, sums)[2]
-
-    def _pull(self, layout: Layout, pulls: np.ndarray, rows: slice) -> tuple[float, float]:
-        positions, rest = layout.positions, (self._edges, rows.start, SLACK * _spread(layout), pulls[rows])
-        if positions.shape[1] == 3:
-            return _pull_3d(positions, *rest)
-        return _pull_2d(positions, positions.ravel().view(np.float64), *rest)
+    def value(self, layout: Layout) -> float:
+        tasks = self._walk.tasks(layout, SLACK * _spread(layout))[1]
+        return self._constants(layout, self._workers.map(Once.__call__, tasks))[2]
 
     def _constants(self, layout: Layout, sums: list[tuple[float, float]]) -> tuple[float, float, float]:
-        """Return k, c and the cost."""
+        """Return k, c and the value."""
         m = _spread(layout)
         stretch, work = (sum(parts) / m for parts in zip(*sums, strict=True))
-        strength = min(self._strength, MOST_STIFFNESS * m)
+        strength = min(self._strength, MOST_STIFFNESS * m / self._weight)
         stiffness = strength / m / (1 + (stretch / BUDGET) ** 2)
         return stiffness, work / (len(layout.positions) - 1), strength * BUDGET * math.atan(stretch / BUDGET)
-
-
-def _strength(lam: float, tension: float) -> float:
-    return tension * STRENGTH * 2 * lam / (lam + _HALF_LAM)
-
-
-def _empty_pulls(layout: Layout) -> np.ndarray:
-    n_cells, n_axes = layout.positions.shape
-    return np.empty((n_cells, 2, n_axes), np.float32)
 
 
 def _spread(layout: Layout) -> float:
@@ -123,72 +92,24 @@ def _spread(layout: Layout) -> float:
 
 
 @kernel
-def _pull_2d(
-    positions: np.ndarray, pairs: np.ndarray, edges: tuple[np.ndarray, ...], first: int, slack: float, pulls: np.ndarray
-) -> Any:
-    """Fill in each cell's attraction and F. Return m T, and the sum over the edges of F's pull times their length."""
-    row_starts, neighbors, weights, overlaps = edges
-    stretch = work = eight(0)
-    for row in range(len(pulls)):
-        y0, y1 = eight(positions[first + row, 0]), eight(positions[first + row, 1])
-        a0 = a1 = f0 = f1 = eight(0)
-        last = np.int64(row_starts[first + row + 1])
-        for edge in range(np.int64(row_starts[first + row]), last, LANES):
-            start = min(edge, len(weights) - LANES)
-            _look_ahead(positions, neighbors, edge, 2)
-            x0, x1 = take_pairs(pairs, neighbors, start)
-            d0, d1 = y0 - x0, y1 - x1
-            squared = d0 * d0 + d1 * d1
-            p = between(load(weights, start), edge - start, last - start)
-            attraction, weight, pull = _along(p, load(overlaps, start), squared, slack)
-            a0, a1, f0, f1 = a0 + attraction * d0, a1 + attraction * d1, f0 + pull * d0, f1 + pull * d1
-            stretch, work = stretch + weight * squared, work + pull * squared
-        pulls[row, 0, 0], pulls[row, 0, 1] = total(a0), total(a1)
-        pulls[row, 1, 0], pulls[row, 1, 1] = total(f0), total(f1)
-    return float(total(stretch)), float(total(work))
-
-
-@kernel
-def _pull_3d(positions: np.ndarray, edges: tuple[np.ndarray, ...], first: int, slack: float, pulls: np.ndarray) -> Any:
-    row_starts, neighbors, weights, overlaps = edges
-    stretch = work = eight(0)
-    for row in range(len(pulls)):
-        i = first + row
-        a0 = a1 = a2 = f0 = f1 = f2 = eight(0)
-        last = np.int64(row_starts[i + 1])
-        for edge in range(np.int64(row_starts[i]), last, LANES):
-            start = min(edge, len(weights) - LANES)
-            _look_ahead(positions, neighbors, edge, 3)
-            d0 = eight(positions[i, 0]) - take_column(positions, neighbors, start, 0)
-            d1 = eight(positions[i, 1]) - take_column(positions, neighbors, start, 1)
-            d2 = eight(positions[i, 2]) - take_column(positions, neighbors, start, 2)
-            squared = d0 * d0 + d1 * d1 + d2 * d2
-            p = between(load(weights, start), edge - start, last - start)
-            attraction, weight, pull = _along(p, load(overlaps, start), squared, slack)
-            a0, a1, a2 = a0 + attraction * d0, a1 + attraction * d1, a2 + attraction * d2
-            f0, f1, f2 = f0 + pull * d0, f1 + pull * d1, f2 + pull * d2
-            stretch, work = stretch + weight * squared, work + pull * squared
-        pulls[row, 0, 0], pulls[row, 0, 1], pulls[row, 0, 2] = total(a0), total(a1), total(a2)
-        pulls[row, 1, 0], pulls[row, 1, 1], pulls[row, 1, 2] = total(f0), total(f1), total(f2)
-    return float(total(stretch)), float(total(work))
-
-
-@inline
-def _look_ahead(positions: np.ndarray, neighbors: np.ndarray, edge: int, n_axes: int) -> None:
-    if len(positions) > _CACHED_CELLS:
-        start = min(edge + _EDGES_AHEAD, len(neighbors) - LANES)
-        for lane in range(LANES):
-            prefetch(positions, n_axes * neighbors[np.uint64(start + lane)])
-
-
-@inline
-def _along(p: Any, levels: Any, squared: Any, slack: float) -> Any:
-    """For eight edges, return the attraction, W u / (u + u₀), and F's pull. The trust W / p is (2 J)⁴."""
-    twice_overlap = levels * eight(2 / LEVELS)
-    root_of_trust = twice_overlap * twice_overlap
-    taut = squared / (squared + eight(slack))
-    weight = p * root_of_trust * root_of_trust * taut
-    return p / (eight(1) + squared), weight, weight * (eight(2) - taut)
+def _fill_overlaps(row_starts: np.ndarray, neighbors: np.ndarray, first: int, last: int, overlaps: np.ndarray) -> None:
+    marks = np.zeros(len(row_starts), np.uint8)
+    for i in range(first, last):
+        start, stop = row_starts[i], row_starts[i + 1]
+        for edge in range(start, stop):
+            marks[neighbors[edge]] = 1
+        for edge in range(start, stop):
+            other_start, other_stop = row_starts[neighbors[edge]], row_starts[neighbors[edge] + 1]
+            size, other_size = stop - start, other_stop - other_start
+            if other_size > size or (other_size == size and neighbors[edge] > i):
+                continue  # the cell with the longer row scans the shorter one, and writes both ways of the edge
+            common, back = 0, edge
+            for other in range(other_start, other_stop):
+                common += marks[neighbors[other]]
+                back = other if neighbors[other] == i else back
+            overlaps[edge] = overlaps[back] = LEVELS * common / math.sqrt(size * other_size) + 0.5
+        for edge in range(start, stop):
+            marks[neighbors[edge]] = 0
 
 
 @kernel

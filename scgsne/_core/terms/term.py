@@ -1,5 +1,6 @@
 """What a term of the cost is given, and what it gives back."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from ..inputs.problem import Problem
+from ..inputs.long_distances import LongDistances
 from ..layout import Layout
 from ..model import Model
 from ..runtime.workers import Task, Workers, blocks
@@ -15,22 +16,42 @@ from ..settings import Settings
 
 
 @dataclass(frozen=True)
-class Setup:
-    """One stage of a run. Its forces see cell `order[k]` of the problem as row k, as these edges already do."""
+class Given:
+    """The cells as they came, before they are denoised, with their graph."""
 
-    problem: Problem
-    order: np.ndarray
+    points: np.ndarray
     affinities: sparse.csr_array
-    overlaps: np.ndarray | None  # None without tension
-    lam: float
-    tension: float
-    all_pairs: bool
-    takes_shortcuts: bool
+    settings: Settings
+    workers: Workers
+
+
+@dataclass(frozen=True)
+class Stage:
+    n_iter: int
     exaggeration: float
     learning_rate: float
     n_rough: int  # the first iterations, in which forces may be approximate
-    follows_sketch: bool  # so the map already has its overall shape
+    momentum: float
+    follows_sketch: bool = False  # so the map already has its overall shape
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One term's view of a problem. Row k is cell `order[k]` of `long_distances`; all else is in that order already."""
+
+    weight: float
+    per_cell: Any  # what the term prepared, or None
+    per_edge: Any
+    affinities: sparse.csr_array
+    long_distances: LongDistances
+    order: np.ndarray
+    lam: float
+    settings: Settings
     workers: Workers
+
+    @property
+    def all_pairs(self) -> bool:
+        return self.settings.uses_all_pairs(len(self.order))
 
 
 class State(NamedTuple):
@@ -49,18 +70,7 @@ class Plan(NamedTuple):
 
 
 class Force(Protocol):
-    starts_first: bool  # its one task is long, and would otherwise leave the other threads waiting
-
     def plan(self, state: State) -> Plan: ...
-
-
-@dataclass(frozen=True)
-class FinishedMap:
-    problem: Problem
-    layout: Layout
-    model: Model
-    settings: Settings
-    workers: Workers
 
 
 @dataclass(frozen=True)
@@ -84,24 +94,40 @@ class NewCell(NamedTuple):
 Pair = tuple[np.float32, np.float32]
 
 
-class Term(Protocol):
-    """A module of this package. Its force is None where it is switched off."""
+class Term(ABC):
+    """The cost is the sum of each term's weight times its value."""
 
-    PART: str  # the entry of `uns["gsne"]["cost"]` that its value counts towards
+    part: str  # the entry of `uns["gsne"]["cost"]` that its value counts towards
+    carries: tuple[type["Term"], ...] = ()  # terms whose force is computed with this one's, where it has any weight
+    # Adds this term's slope for a new cell: (y, cell, field, slope) → slope. It is compiled into the projection.
+    force_on_new_cell: Callable[[Pair, NewCell, Any, Pair], Pair] | None = None
 
-    def value(self, finished: FinishedMap) -> float: ...
+    def weight(self, lam: float, settings: Settings) -> float:
+        """At 0 the term exerts no force."""
+        return 1.0
 
-    def force(self, setup: Setup) -> Force | None: ...
+    def per_cell(self, given: Given) -> np.ndarray | None:
+        """Return a row a cell. It follows the cells when they are reordered or sketched."""
+        return None
+
+    def per_edge(self, affinities: sparse.csr_array, settings: Settings, workers: Workers) -> np.ndarray | None:
+        """Return an entry an edge of P. It follows the edges when they are reordered, and is made anew for a sketch."""
+        return None
+
+    @abstractmethod
+    def value(self, setup: Setup, layout: Layout, model: Model) -> float: ...
+
+    @abstractmethod
+    def force(self, setup: Setup, stage: Stage) -> Force:
+        """The force is of the value times the weight."""
 
     def field(self, fixed: FixedMap) -> Any:
         """Return what `force_on_new_cell` needs of the reference, as numbers and arrays."""
-
-    def force_on_new_cell(self, y: Pair, cell: NewCell, field: Any, slope: Pair) -> Pair:
-        """Return `slope` plus this term's, for a new cell at `y`. It is compiled into the projection's kernel."""
+        return None
 
 
 def by_axis(positions: np.ndarray) -> np.ndarray:
-    """Return a row an axis, so that a loop over cells vectorises. A plane is padded with a flat third axis."""
+    """Return a row an axis, so that a loop over all pairs vectorises. A plane is padded with a flat third axis."""
     axes = np.zeros((3, len(positions)), positions.dtype)
     axes[: positions.shape[1]] = positions.T
     return axes

@@ -1,15 +1,15 @@
 """A smaller problem of the same shape, on which the early iterations of a large map are run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
+from ..problem import Problem
 from ..runtime.jit import kernel
 from ..runtime.workers import Workers, blocks
-from .problem import Problem
-from .trust import neighbor_overlaps
+from ..settings import Settings
 
 _KEPT_SHARE = 1 / 6
 _GROWTH, _JITTER = 1.5, 0.1  # of the map, and of each cell, when all cells join it
@@ -23,7 +23,7 @@ class Sketch:
     stand_in: np.ndarray  # for each cell of the whole problem, a row of the smaller one
 
     @classmethod
-    def of(cls, whole: Problem, rng: np.random.Generator, workers: Workers) -> Self | None:
+    def of(cls, whole: Problem, settings: Settings, rng: np.random.Generator, workers: Workers) -> Self | None:
         """Return None for a graph so sparse that most cells would have to stand for themselves."""
         affinities, n_cells = whole.affinities, len(whole.start)
         is_drawn = rng.random(n_cells) < _KEPT_SHARE
@@ -49,12 +49,7 @@ class Sketch:
         if not joint.nnz:
             return None
         joint.data /= np.float32(joint.data.sum(dtype=np.float64))
-        overlaps = None if whole.overlaps is None else neighbor_overlaps(joint, workers)
-        long_distances = whole.long_distances.among(kept)
-        smaller = replace(
-            whole, affinities=joint, overlaps=overlaps, long_distances=long_distances, start=whole.start[kept]
-        )
-        return cls(smaller, stand_in)
+        return cls(whole.among(kept, joint, settings, workers), stand_in)
 
     def spread(self, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a start for the whole problem, with each cell beside its stand-in."""

@@ -1,0 +1,23 @@
+"""What changes with the number of cells, from few to many."""
+
+# Below this, a cell's neighbours are much of the data. It gets fewer, and is moved only partly to their mean.
+FEW_CELLS = 300
+# Up to here forces are summed over all pairs, by the map's axes. A mesh is quicker from 1,000, but by under 0.2 s.
+ALL_PAIRS_CELLS = {2: 1_500, 3: 2_000}
+# Up to here neighbours are found exactly, by one matrix product.
+EXACT_SEARCH_CELLS = 4_096
+# Up to here a 2-D map on a mesh iterates on one thread, which is quicker than waking a second.
+ONE_THREAD_CELLS = 4_096
+# Up to here Z is summed over all pairs, and method="exact" is allowed: a matrix of all pairs takes 400 MB.
+MAX_EXACT_CELLS = 10_000
+# From here cells are stored beside their neighbours in the graph. Fewer fit the cache in any order.
+REORDERED_CELLS = 30_000
+# From here a map begins on a sketch.
+SKETCHED_CELLS = 50_000
+# Past this, the principal axes of the long distances come from a sample of so many cells.
+PCA_CELLS = 50_000
+# Past this, the median comes from a sample of so many cells, which is within 0.4% of a standard deviation of that of
+# all. Prepared cells are then kept in half precision, as they serve only sampled pairs, whose error is far greater.
+FULL_PRECISION_CELLS = 100_000
+# Past this a map no longer fits in L2, and the loop over edges fetches ahead. On a smaller one that costs a fifth more.
+CACHED_CELLS = 130_000
