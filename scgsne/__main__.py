@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ._cli.arguments import in_flags, parse_arguments
         from ._cli.demo import run_demo
         from ._cli.embed import embed_file
-        from ._cli.streams import quieted
+        from ._progress import quieted
 
     try:
         # A signal becomes an exception, so that drafts are removed. Warnings wait, so that a mistake is one line.

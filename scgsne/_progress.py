@@ -1,7 +1,9 @@
-"""Progress bars that appear only on long runs."""
+"""Progress bars that appear only on long runs, and keeping a run quiet."""
 
+import io
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from tqdm import tqdm
 
@@ -25,3 +27,14 @@ class ProgressBar(tqdm):
             yield
         finally:
             cls._all_hidden = False
+
+
+@contextmanager
+def quieted(quiet: bool) -> Iterator[None]:
+    """Draw progress only on a terminal, and with `quiet` print nothing."""
+    with ExitStack() as stack:
+        if quiet or not sys.stderr.isatty():
+            stack.enter_context(ProgressBar.all_hidden())
+        if quiet:
+            stack.enter_context(redirect_stdout(io.StringIO()))
+        yield

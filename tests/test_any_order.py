@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 import scgsne
-from scgsne._adata.keys import kind_of, record_of
-from scgsne._adata.record import Reference
+from scgsne._adata.read.catalog import Catalog
+from scgsne._adata.read.results import Reference
+from scgsne._adata.store.records import kind_of, record_of
 
 from . import oracle
 from .helpers import cells, clusters, map_of, with_graph
@@ -22,7 +23,9 @@ N_STEPS = 20
 def embed(adata, rng, key):
     n_pcs = int(rng.integers(4, 13))
     scgsne.tl.gsne(adata, n_iter=5, n_pcs=n_pcs, key_added=key)
-    reference = Reference.read(adata, key or "gsne")  # which checks the record against the map and its input
+    reference = Reference.read(
+        Catalog.of(adata), key or "gsne"
+    )  # which checks the record against the map and its input
     assert reference.representation.n_columns == n_pcs
 
 
@@ -91,7 +94,7 @@ def test_tools_in_any_order_under_any_keys(seed):
                 assert name not in adata.uns or kind_of(adata.uns[name]) == earlier_kind
         for name in adata.obsm:
             if "model" in record_of(adata, name):
-                Reference.read(adata, name)
+                Reference.read(Catalog.of(adata), name)
     assert n_stored >= N_STEPS / 4
 
 

@@ -5,8 +5,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from .. import _scanpy, metrics, pl, tl
-from .destinations import PLOT_SUFFIXES, require_destination
-from .figures import write_figure
+from .destinations import PLOT_SUFFIXES, require_destination, write_figure
 
 
 def run_demo(arguments: Namespace) -> None:

@@ -7,6 +7,9 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from .._errors import InputError
 
@@ -67,6 +70,12 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             if old.exists() and not real.exists():
                 old.rename(real)
+
+
+def write_figure(drawn: Any, path: Path) -> None:
+    """Save the figure that holds these axes."""
+    with replacing(path) as draft:
+        np.ravel(drawn)[0].get_figure(root=True).savefig(draft, dpi=150, bbox_inches="tight")
 
 
 def is_zarr(path: Path) -> bool:

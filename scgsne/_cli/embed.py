@@ -1,22 +1,32 @@
-"""A file in, a file out."""
+"""A file in, a file out, with the checks and pictures that were asked for."""
 
 from argparse import Namespace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .. import tl
-from .._adata.graph import StoredGraph
-from .._adata.keys import result_keys
-from .._adata.matrices import serviceable_keys
-from .._adata.representation import representation_key
+from .. import _scanpy, pl, tl
+from .._adata.read.catalog import Catalog
+from .._adata.read.graph import StoredGraph
+from .._adata.read.maps import read_groups
+from .._adata.read.results import (
+    CHECK_KINDS,
+    check_keys,
+    in_words,
+    is_outdated,
+)
+from .._adata.store.output import Output
+from .._adata.store.records import kind_of, result_keys
 from .._core.sampling import sample_cells, stream
-from .._errors import InputError
-from .checks import Checks
-from .destinations import plot_paths
-from .figures import draw_map, require_drawable, write_figure
+from .._errors import InputError, missing_key, warn
+from .._evaluation.check import MAX_GROUPS
+from .._evaluation.judge import BASELINES
+from ..topology._order_complex import load_engine
+from .destinations import plot_paths, write_figure
 from .files import Writer, read_data
 
 _SAMPLED_CELLS = 1000
@@ -27,10 +37,10 @@ def embed_file(arguments: Namespace) -> None:
     obsm_key, uns_key = result_keys(options.get("key_added"))
     adata = read_data(arguments.input)
     if arguments.plot is not None:
-        require_drawable(adata, arguments.color)
+        _require_drawable(adata, arguments.color)
     if "use_rep" not in options:
         _refuse_raw_counts(adata, options)
-    checks = Checks.prepared(adata, obsm_key, arguments)
+    checks = _Checks.prepared(adata, obsm_key, arguments)
     writer = Writer.rehearsed(adata, arguments.input, arguments.output)
 
     tl.gsne(adata, **options)
@@ -44,26 +54,106 @@ def embed_file(arguments: Namespace) -> None:
         raise InputError(f"The map is in {arguments.output}, but a check of it failed: {failure}") from failure
     lam = adata.uns[uns_key]["params"]["lam"]
     print(f"Wrote {arguments.output}: obsm[{obsm_key!r}] for {adata.n_obs:,} cells at lam={lam:g}")
-    checks.report()
+    for place in checks.records.values():
+        print(in_words(adata.uns[place]))
 
     for name, path in plot_paths(arguments).items():  # after writing, since scanpy's plots add colours to `uns`
         try:
-            write_figure(draw_map(adata, obsm_key, arguments.color) if name == "map" else checks.draw(name), path)
+            write_figure(_draw_map(adata, obsm_key, arguments.color) if name == "map" else checks.draw(name), path)
         except Exception as error:
             raise InputError(f"The map is in {arguments.output}, but {path} could not be drawn: {error}") from error
 
 
 def _refuse_raw_counts(adata: AnnData, options: dict[str, Any]) -> None:
-    graph = StoredGraph.find(adata, options.get("neighbors_key"))
-    reads_x = representation_key(adata, None, options.get("n_pcs")) in (None, "X")
+    catalog, graph = Catalog.of(adata), StoredGraph.find(adata, options.get("neighbors_key"))
+    reads_x = catalog.key_for(None, options.get("n_pcs")) in (None, "X")
     if adata.X is None or (graph and graph.use_rep) or not reads_x:
         return
     cells: Any = adata.X[sample_cells(adata.n_obs, _SAMPLED_CELLS, stream(0, "raw counts"))]
     values = cells.data if sparse.issparse(cells) else np.asarray(cells)
     if values.size and (values >= 0).all() and (values % 1 == 0).all():
-        keys = ", ".join(serviceable_keys(adata))
+        keys = ", ".join(catalog.serviceable_keys())
         raise InputError(
             "X holds raw counts, and nothing else is chosen to embed. Run sc.pp.normalize_total, sc.pp.log1p, "
             "sc.pp.highly_variable_genes and sc.pp.pca first, or name a representation with --use-rep"
             + (f": {keys}." if keys else ".")
         )
+
+
+@dataclass(frozen=True)
+class _Checks:
+    """The checks that were asked for, of the map under `key`."""
+
+    adata: AnnData
+    key: str
+    groupby: str | None
+    records: dict[str, str]  # the key in `uns` of each kind of result
+    shared_options: dict[str, Any]
+
+    @classmethod
+    def prepared(cls, adata: AnnData, key: str, arguments: Namespace) -> Self:
+        """Refuse, before the map is made, what would fail after it."""
+        records = {kind: place for kind, place in check_keys(key).items() if getattr(arguments, kind)}
+        for kind, place in records.items():
+            Output(adata, copy=False).claim_record(place, kind)
+        if arguments.check is not None:
+            read_groups(adata.obs, arguments.check, None, MAX_GROUPS)
+        if arguments.topology:
+            load_engine("gudhi")
+        shared = {name: value for name, value in arguments.options.items() if name in ("random_state", "n_jobs")}
+        return cls(adata, key, arguments.check, records, shared)
+
+    @property
+    def basis(self) -> str:
+        return self.key.removeprefix("X_")
+
+    def run(self) -> None:
+        adata = self.adata
+        if "topology" in self.records:
+            maps = Catalog.of(adata).map_keys()
+            others = [name for name, key in maps.items() if _is_complete(adata.obsm[key]) and name not in BASELINES]
+            tl.compare_topology(adata, list(dict.fromkeys([self.basis, *others])), **self.shared_options)
+        if "check" in self.records:
+            tl.check_map(adata, self.basis, groupby=self.groupby, **self.shared_options)
+        if "loops" in self.records:
+            tl.find_loops(adata, self.basis, **self.shared_options)
+        catalog = Catalog.of(adata)
+        for place, record in adata.uns.items():
+            is_kept = (kind := kind_of(record)) in CHECK_KINDS and place not in self.records.values()
+            if is_kept and is_outdated(catalog, record, self.key):
+                warn(
+                    f"`uns[{place!r}]` was kept, but describes an earlier map or earlier data. Renew it with --{kind}."
+                )
+
+    def draw(self, kind: str) -> Any:
+        return (pl.check_map if kind == "check" else pl.loops)(self.adata, self.basis, show=False)
+
+
+def _is_complete(embedding: Any) -> bool:
+    """A map that only some cells are on should not fail a run that did not ask for it."""
+    return bool(np.isfinite(np.asarray(embedding, np.float64)).all())
+
+
+def _require_drawable(adata: AnnData, color: str | None) -> None:
+    _scanpy.load()  # if it cannot start, say so before the work
+    if color is None or color in adata.obs:
+        return
+    genes = adata.var_names if adata.raw is None else adata.raw.var_names  # where scanpy's plots look
+    if color not in genes:
+        raise missing_key(color, "the genes or `obs`", adata.obs.columns)
+    if (count := (genes == color).sum()) > 1:
+        raise InputError(f"{count} genes are called {color!r}. Call `.var_names_make_unique()`, or choose another.")
+
+
+def _draw_map(adata: AnnData, key: str, color: str | None) -> Any:
+    """Draw the map by a column of any type. This changes `adata`, so it comes after the output is written."""
+    if color in adata.obs:
+        column = adata.obs[color]
+        is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+        if is_number:
+            adata.obs[color] = column.to_numpy(np.float64, na_value=np.nan)
+        elif not isinstance(column.dtype, pd.CategoricalDtype):
+            adata.obs[color] = column.astype(str).astype(object).where(column.notna()).astype("category")
+        adata = AnnData(obs=adata.obs[[color]], obsm={key: adata.obsm[key]}, uns=adata.uns)  # a gene may share its name
+    projection = "3d" if adata.obsm[key].shape[1] == 3 else "2d"
+    return pl.gsne(adata, basis=key, color=color, projection=projection, show=False)

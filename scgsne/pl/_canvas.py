@@ -8,9 +8,10 @@ import numpy as np
 from anndata import AnnData
 
 from .. import _scanpy
-from .._adata.bases import BASELINES
-from .._adata.keys import find_obsm, require_anndata
-from .._adata.record import require_known_format
+from .._adata.read.catalog import Catalog
+from .._adata.read.results import (
+    changes_since,
+)
 from .._errors import InputError, MissingKeyError, missing_key
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PANEL_INCHES = 3.4
+_MAP_INCHES = 4.2
 
 
 def literal_text() -> AbstractContextManager[None]:
@@ -27,35 +29,12 @@ def literal_text() -> AbstractContextManager[None]:
     return matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
 
 
-def stored(adata: AnnData, key: str, entry: str, tool: str) -> Mapping[str, Any]:
-    require_anndata(adata)
-    record = adata.uns.get(key)
-    if not isinstance(record, Mapping) or entry not in record:
-        raise MissingKeyError(f"`uns[{key!r}]` holds no result to plot. Run `scgsne.tl.{tool}(adata)` first.")
-    require_known_format(record, key)
-    return record
-
-
 def map_key(adata: AnnData, basis: str) -> str:
-    require_anndata(adata)
-    if (key := find_obsm(adata, basis)) is None:
+    if (key := Catalog.of(adata).find_obsm(basis)) is None:
         raise MissingKeyError(
             f"`obsm` has no map {basis!r}, only {list(adata.obsm)}. Run `scgsne.tl.gsne(adata)` first."
         )
     return key
-
-
-def compared_shapes(record: Mapping[str, Any], bases: str | Iterable[str] | None) -> list[tuple[str, Any, str]]:
-    """Return a label, stored shape and colour for the data and each chosen map. A map keeps its colour."""
-    compared = list(record["summary"].index)
-    names = [name for name in compared if name not in BASELINES] if bases is None else bases
-    names = [names] if isinstance(names, str) else list(names)
-    for name in set(names) - set(compared):
-        raise missing_key(name, "the result of `scgsne.tl.compare_topology`", compared)
-    return [
-        ("data", record["data"], "black"),
-        *((name, record["maps"][name], f"C{compared.index(name)}") for name in names),
-    ]
 
 
 def panels(ax: Any, count: int) -> list["Axes"]:
@@ -97,3 +76,56 @@ def _typeset_numbers(ax: "Axes") -> None:
             ticks = [*axis.get_major_ticks(), *axis.get_minor_ticks()]
             for text in (axis.get_offset_text(), *(label for tick in ticks for label in (tick.label1, tick.label2))):
                 text.set_parse_math(True)
+
+
+def require_fresh(catalog: Catalog, record: Mapping[str, Any], tool: str, keys: Iterable[str]) -> None:
+    """For a plot that draws what was stored on top of these maps as they are now."""
+    if change := changes_since(catalog, record, keys):
+        raise InputError(f"Since `scgsne.tl.{tool}` ran, {change}. Run it again before plotting.")
+
+
+def stored_column(obs: Any, record: Mapping[str, Any], column: str) -> np.ndarray:
+    """Return a column of `obs` for the cells that the tool used."""
+    if column not in obs:
+        raise missing_key(column, "`adata.obs`", obs.columns)
+    return obs[column].to_numpy()[record["inputs"].get("rows", slice(None))]
+
+
+def maps_and_chart(ax: Any, n_maps: int, n_dimensions: int) -> list[Any]:
+    """Return the user's axes, or a new row of panels for maps followed by one for a chart."""
+    from matplotlib import pyplot as plt
+
+    if ax is None:
+        figure = plt.figure(figsize=(_MAP_INCHES * (n_maps + 1), _MAP_INCHES + 0.9), layout="constrained")
+        projections = ["3d" if n_dimensions == 3 else None] * n_maps + [None]
+        ax = [figure.add_subplot(1, n_maps + 1, place, projection=kind) for place, kind in enumerate(projections, 1)]
+    axes = panels(ax, n_maps + 1)
+    if any((panel.name == "3d") != (n_dimensions == 3) for panel in axes[:-1]):
+        raise InputError(f"The map has {n_dimensions} dimensions, so each axes in `ax` but the last must have as many.")
+    return axes
+
+
+def draw_cells(panel: Any, embedding: np.ndarray, **style: Any) -> Any:
+    if panel.name == "3d":
+        style |= {"depthshade": False}
+        panel.computed_zorder = False  # lines and names stay in front
+    size = np.clip(20_000 / len(embedding), 0.3, 14)
+    return panel.scatter(*embedding.T, **({"s": size, "linewidths": 0, "rasterized": True} | style))
+
+
+def color_bar(panel: Any, dots: Any, label: str) -> Any:
+    return panel.figure.colorbar(
+        dots, panel.inset_axes((0.15, -0.06, 0.7, 0.03)), orientation="horizontal", label=label
+    )
+
+
+def frame_map(panel: Any, title: str) -> None:
+    panel.set(title=title, xticks=[], yticks=[], **({"zticks": []} if panel.name == "3d" else {}))
+    panel.set_aspect("equal", adjustable="datalim")
+
+
+def halo() -> list[Any]:
+    """Return path effects that keep a line or a name legible on top of cells."""
+    from matplotlib.patheffects import withStroke
+
+    return [withStroke(linewidth=3, foreground="white", alpha=0.85)]

@@ -5,11 +5,25 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata.bases import basis_representation
-from .._adata.keys import require_anndata
+from .._adata.read.catalog import Catalog
+from .._adata.read.results import (
+    check_keys,
+    stored_result,
+)
 from .._evaluation.findings import misplaced_pairs
-from ._canvas import finish, legend, literal_text, map_key, stored
-from ._stored_maps import color_bar, draw_cells, frame_map, halo, maps_and_chart, require_fresh, stored_column
+from ._canvas import (
+    color_bar,
+    draw_cells,
+    finish,
+    frame_map,
+    halo,
+    legend,
+    literal_text,
+    map_key,
+    maps_and_chart,
+    require_fresh,
+    stored_column,
+)
 
 _TITLES = {"local": "Is each cell among its neighbours?", "global": "Is it at the right distances?"}
 _FAULTS = {"tear": "#d62728", "false gap": "#ff7f0e", "false contact": "#e317c8"}
@@ -44,13 +58,13 @@ def check_map(
     >>> scgsne.tl.check_map(adata, "umap", groupby="bulk_labels")
     >>> axes = scgsne.pl.check_map(adata, "umap", show=False)
     """
-    require_anndata(adata)
-    record = stored(adata, f"{str(basis).removeprefix('X_')}_check" if key is None else key, "pairs", "check_map")
+    catalog = Catalog.of(adata)
+    record = stored_result(adata, check_keys(str(basis))["check"] if key is None else key, "check")
     params = record["params"]
     obsm_key = map_key(adata, str(params["basis"]))
-    require_fresh(adata, record, "check_map", [obsm_key])
-    embedding = basis_representation(adata, obsm_key).values(record["inputs"].get("rows"))
-    scores = {name: stored_column(adata, record, f"{params['obs_prefix']}_{name}") for name in _TITLES}
+    require_fresh(catalog, record, "check_map", [obsm_key])
+    embedding = catalog.map(obsm_key).values(record["inputs"].get("rows"))
+    scores = {name: stored_column(adata.obs, record, f"{params['obs_prefix']}_{name}") for name in _TITLES}
 
     with literal_text():
         axes = maps_and_chart(ax, 2, embedding.shape[1])

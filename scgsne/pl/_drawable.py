@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata.keys import is_mudata
-from .._adata.matrices import modalities
+from .._adata import is_mudata, modalities
 from .._checks import as_points, in_memory
 from .._errors import missing_key
 

@@ -5,7 +5,7 @@ import numpy as np
 from anndata import AnnData
 
 from .. import _scanpy
-from .._adata.keys import kind_of, record_of
+from .._adata.store.records import kind_of, record_of
 from .._errors import InputError
 from ._canvas import finish, legend, literal_text, map_key
 from ._drawable import drawable

@@ -2,10 +2,14 @@ from typing import Any
 
 from anndata import AnnData
 
-from .._adata.freshness import changes_since_fit
+from .._adata.read.catalog import Catalog
+from .._adata.read.results import (
+    changes_since_fit,
+    stored_result,
+)
 from .._errors import warn
 from .._evaluation.sweep import LEAST_RECALL_SHARE
-from ._canvas import PANEL_INCHES, finish, map_key, panels, stored
+from ._canvas import PANEL_INCHES, finish, map_key, panels
 from ._gsne import gsne
 
 _SCORES = {
@@ -40,10 +44,10 @@ def lam_sweep(
     >>> scgsne.tl.sweep_lam(adata, [5], n_samples=3, sample_size=30)
     >>> axes = scgsne.pl.lam_sweep(adata, color="bulk_labels", show=False)
     """
-    record = stored(adata, key, "best_lam", "sweep_lam")
+    catalog, record = Catalog.of(adata), stored_result(adata, key, "sweep")
     summary, best = record["summary"], record["best_lam"]
     bases = [map_key(adata, basis) for basis in summary["basis"]]
-    if change := next(filter(None, (changes_since_fit(adata, basis) for basis in bases)), None):
+    if change := next(filter(None, (changes_since_fit(catalog, basis) for basis in bases)), None):
         warn(f"Since `scgsne.tl.sweep_lam` ran, {change}. The scores are the old ones; run it again for new ones.")
     axes = panels(_two_rows(len(bases)) if ax is None else ax, len(bases) + len(_SCORES))
 

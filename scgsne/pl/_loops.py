@@ -4,13 +4,25 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._adata.bases import basis_representation, require_drawable
-from .._adata.keys import find_obsm
-from .._adata.representation import recorded_representation
+from .._adata.read.catalog import Catalog
+from .._adata.read.results import (
+    stored_result,
+)
 from .._errors import missing_key
 from .._evaluation.sightings import path_on
-from ._canvas import finish, legend, literal_text, map_key, stored
-from ._stored_maps import color_bar, draw_cells, frame_map, halo, maps_and_chart, require_fresh, stored_column
+from ._canvas import (
+    color_bar,
+    draw_cells,
+    finish,
+    frame_map,
+    halo,
+    legend,
+    literal_text,
+    map_key,
+    maps_and_chart,
+    require_fresh,
+    stored_column,
+)
 
 
 def loops(
@@ -50,19 +62,18 @@ def loops(
     >>> scgsne.tl.find_loops(adata)
     >>> axes = scgsne.pl.loops(adata, show=False)
     """
-    record = stored(adata, key, "artefacts", "find_loops")
-    summary, rows = record["summary"], record["inputs"].get("rows")
+    catalog, record = Catalog.of(adata), stored_result(adata, key, "loops")
+    summary, rows, prefix = record["summary"], record["inputs"].get("rows"), record["params"]["obs_prefix"]
     if loop is not None and loop not in list(summary.index):
         raise missing_key(loop, "the result of `scgsne.tl.find_loops`", summary.index)
     loop = loop or next(iter(summary.index), None)
-    obsm_key = _default_map(adata, record) if basis is None else map_key(adata, basis)
-    require_fresh(adata, record, "find_loops", [obsm_key] if obsm_key else [])
-    angles = None if loop is None else stored_column(adata, record, f"{record['params']['obs_prefix']}{loop}_angle")
+    obsm_key = _default_map(catalog, record) if basis is None else map_key(adata, basis)
+    require_fresh(catalog, record, "find_loops", [obsm_key] if obsm_key else [])
+    angles = None if loop is None else stored_column(adata.obs, record, f"{prefix}{loop}_angle")
     if obsm_key is None:
-        name, embedding = "the data", _plane(recorded_representation(adata, record["params"]).read(rows), angles)
+        name, embedding = "the data", _plane(catalog.recorded(record["params"]).read(rows), angles)
     else:
-        require_drawable(adata, obsm_key)
-        name, embedding = obsm_key.removeprefix("X_"), basis_representation(adata, obsm_key).values(rows)
+        name, embedding = obsm_key.removeprefix("X_"), catalog.map(obsm_key, to_draw=True).values(rows)
 
     with literal_text():
         axes = maps_and_chart(ax, 1, embedding.shape[1])
@@ -74,9 +85,9 @@ def loops(
     return finish(axes, show)
 
 
-def _default_map(adata: AnnData, record: Mapping[str, Any]) -> str | None:
+def _default_map(catalog: Catalog, record: Mapping[str, Any]) -> str | None:
     searched = [column.removeprefix("kept_") for column in record["summary"].filter(regex="^kept_")]
-    keys = (find_obsm(adata, name) for name in sorted(searched, key=lambda name: name != "gsne"))
+    keys = (catalog.find_obsm(name) for name in sorted(searched, key=lambda name: name != "gsne"))
     return next(filter(None, keys), None)
 
 

@@ -4,8 +4,9 @@ import numpy as np
 from anndata import AnnData
 from scipy.spatial.distance import pdist
 
-from .._adata.bases import basis_representation, find_original, warn_of_other_origins
-from .._adata.source import Request
+from .._adata.read.catalog import Catalog
+from .._adata.read.maps import read_original
+from .._adata.read.source import Request
 from .._checks import RandomState, as_integer, as_seed, require_cells
 from .._core.runtime.workers import Workers
 from .._core.sampling import sample_cells, stream
@@ -55,9 +56,8 @@ def shepard(
     size = as_integer("sample_size", sample_size, 3, 5000)
     cells = np.sort(sample_cells(adata.n_obs, size, stream(as_seed(random_state), "correlation")))
     with Workers() as workers:
-        original = find_original(adata, [key], Request(use_rep, n_pcs), workers).representation
-    warn_of_other_origins(adata, {basis: key}, original)
-    in_data, in_map = pdist(original.read(cells)), pdist(basis_representation(adata, key).values(cells))
+        original = read_original(adata, {basis: key}, Request(use_rep, n_pcs), workers).representation
+    in_data, in_map = pdist(original.read(cells)), pdist(Catalog.of(adata).map(key).values(cells))
     with literal_text():
         (panel,) = panels(ax, 1)
         panel.hexbin(in_data, in_map, gridsize=60, mincnt=1, norm=PowerNorm(0.4), cmap="Blues", linewidths=0.1)

@@ -5,13 +5,13 @@ from anndata import AnnData
 from scipy import sparse
 
 from .. import _scanpy
-from .._adata.blockwise import map_blocks
-from .._adata.keys import has_x, is_mudata, obsm_key, require_anndata
-from .._adata.names import ABSENT, find_by_name, listed
-from .._adata.output import Output
-from .._adata.pca.expression import read_sample, require_same_preparation, sample_rows
-from .._adata.pca.recipe import Matched, Recipe, find_recipe, loadings_key, match
-from .._adata.record import new_record
+from .._adata import has_x, is_mudata, require_anndata
+from .._adata.read.blockwise import map_blocks
+from .._adata.reference.expression import read_sample, require_same_preparation, sample_rows
+from .._adata.reference.pca import Matched, Recipe, StoredPCA, find_recipe, match
+from .._adata.reference.query import ABSENT, find_by_name, listed
+from .._adata.store.output import Output
+from .._adata.store.records import new_record
 from .._checks import refuse_rows, require_cells
 from .._core.runtime.workers import blocks
 from .._errors import InputError, missing_key, warn
@@ -77,30 +77,29 @@ def project_pca(
     if query is reference and not copy:
         raise InputError("The query is the reference, whose PCA would be overwritten. Pass copy=True.")
     matrix, name = _expression(query, layer)
-    key = obsm_key(reference, basis, "reference")
-    recipe = find_recipe(reference, key)
+    pca = StoredPCA.read(reference, basis)
+    output.claim_pca(key := pca.key)
+    recipe = find_recipe(pca)
 
     columns = find_by_name(
-        query.var_names, reference.var_names, recipe.genes, fix="Call `.var_names_make_unique()` on both."
+        query.var_names, reference.var_names, pca.genes, fix="Call `.var_names_make_unique()` on both."
     )
     present = columns != ABSENT
-    missing = np.asarray(reference.var_names[recipe.genes[~present]], object)
-    _report_missing(missing, recipe, present, query)
+    missing = np.asarray(reference.var_names[pca.genes[~present]], object)
+    _report_missing(missing, recipe, present, query.var_names)
     sample = read_sample(matrix, sample_rows(query.n_obs, int(present.sum())), columns[present])
     sample = np.nan_to_num(sample, posinf=0, neginf=0)  # refused below, where all cells are seen
     require_same_preparation(sample, recipe.sample[:, present], name, logged="log1p" in reference.uns)
 
     _scanpy.info(f"computing the reference's {key!r} for {query.n_obs:,} cells, from {present.sum():,} genes")
     matched = match(recipe, columns, present)
-    output.obsm[key] = _coordinates(matrix, matched)
-    refuse_rows(np.flatnonzero(~np.isfinite(output.obsm[key]).all(axis=1)), f"The query's {name}")
+    coordinates = _coordinates(matrix, matched)
+    refuse_rows(np.flatnonzero(~np.isfinite(coordinates).all(axis=1)), f"The query's {name}")
     loadings = np.zeros((query.n_vars, matched.loadings.shape[1]), np.float32)
     loadings[matched.columns] = matched.loadings
-    output.varm[loadings_key(reference, key)] = loadings
-    output.uns["pca" if key == "X_pca" else key] = new_record(
-        {"projected_on": key, "layer": layer}, missing_genes=missing
-    )
-    return output.write()
+    record = new_record("pca", {"projected_on": key, "layer": layer}, missing_genes=missing)
+    uns_key = "pca" if key == "X_pca" else key
+    return output.write({uns_key: record}, obsm={key: coordinates}, varm={pca.loadings_key: loadings})
 
 
 def _expression(query: AnnData, layer: str | None) -> tuple[Any, str]:
@@ -112,7 +111,7 @@ def _expression(query: AnnData, layer: str | None) -> tuple[Any, str]:
     return matrix.tocsr() if sparse.issparse(matrix) else matrix, name
 
 
-def _report_missing(missing: np.ndarray, recipe: Recipe, present: np.ndarray, query: AnnData) -> None:
+def _report_missing(missing: np.ndarray, recipe: Recipe, present: np.ndarray, own_names: Any) -> None:
     if present.all():
         return
     share = (recipe.loadings[~present] ** 2).sum() / (recipe.loadings**2).sum()
@@ -122,7 +121,7 @@ def _report_missing(missing: np.ndarray, recipe: Recipe, present: np.ndarray, qu
     )
     if share > _MOST_MISSING:
         raise InputError(
-            f"{lack} Its own are named {listed(query.var_names, 3)}. Use the same kind of name in both, and a query "
+            f"{lack} Its own are named {listed(own_names, 3)}. Use the same kind of name in both, and a query "
             "with all its genes, or compute the reference's PCA on the genes that they share."
         )
     warn(f"{lack} They get the reference's average.")

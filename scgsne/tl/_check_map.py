@@ -3,12 +3,11 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import _scanpy
-from .._adata.bases import masked_rows, require_drawable
-from .._adata.comparison import Comparison
-from .._adata.groups import read_groups
-from .._adata.keys import as_key, obsm_key
-from .._adata.output import Output
-from .._adata.source import Request
+from .._adata.read.catalog import Catalog
+from .._adata.read.maps import Comparison, masked_rows, read_groups
+from .._adata.read.source import Request
+from .._adata.store.output import Output
+from .._adata.store.records import as_key
 from .._checks import RandomState, as_seed
 from .._core.runtime.workers import Workers
 from .._evaluation.check import MAX_GROUPS, MapCheck
@@ -77,26 +76,26 @@ def check_map(
     >>> adata.uns["umap_check"]["groups"].loc["CD19+ B", ["n_cells", "torn"]].tolist()
     [np.int64(95), np.False_]
     """
-    output = Output(adata, copy)
-    seed, key = as_seed(random_state), obsm_key(adata, as_key("basis", basis))
-    require_drawable(adata, key)
+    output, catalog = Output(adata, copy), Catalog.of(adata)
+    seed, key = as_seed(random_state), catalog.obsm_key(as_key("basis", basis))
+    maps = {basis: catalog.map(key, to_draw=True)}
     stem = key.removeprefix("X_") if key_added is None else as_key("key_added", key_added)
     uns_key = f"{stem}_check" if key_added is None else stem
     output.claim_record(uns_key, "check")
-    labels = None if groupby is None else read_groups(adata, groupby, masked_rows(adata, mask_obs), MAX_GROUPS)
+    rows = masked_rows(adata.obs, mask_obs)
+    labels = None if groupby is None else read_groups(adata.obs, groupby, rows, MAX_GROUPS)
 
     with Workers(n_jobs) as workers:
-        given = Comparison.read(adata, {basis: key}, Request(use_rep, n_pcs, neighbors_key), mask_obs, workers)
+        given = Comparison.read(adata, maps, Request(use_rep, n_pcs, neighbors_key), rows, workers)
         _scanpy.info(f"checking {basis!r} against {given.source.representation}")
         check = MapCheck.run(given.data, given.maps[basis], labels, seed, workers)
 
     sentences = map_findings(check.groups, check.pairs, check.scale, check.local)
-    for name, scores in (("local", check.local), ("global", check.global_)):
-        output.obs[f"{stem}_{name}"] = given.for_all_cells(scores.astype(np.float32))
+    scores = {f"{stem}_local": check.local, f"{stem}_global": check.global_}
+    columns = {name: given.for_all_cells(values.astype(np.float32)) for name, values in scores.items()}
     clusters = pd.Categorical.from_codes(given.for_all_cells(check.labels.codes, -1), check.labels.categories)
-    given.store(
-        output,
-        uns_key,
+    record = given.record(
+        "check",
         {"basis": key, "groupby": groupby, "obs_prefix": stem, "random_state": seed},
         groups=check.groups,
         pairs=check.pairs,
@@ -110,4 +109,4 @@ def check_map(
     for sentence in sentences:
         _scanpy.info(f"    {sentence}")
     _scanpy.info(f"    finished: added `obs[{stem + '_local'!r}]`, `obs[{stem + '_global'!r}]` and `uns[{uns_key!r}]`")
-    return output.write()
+    return output.write({uns_key: record}, obs=columns, new_pca=given.source.representation.new_pca)

@@ -7,15 +7,16 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import _scanpy
-from .._adata.bases import find_bases
-from .._adata.comparison import Comparison
-from .._adata.keys import as_key
-from .._adata.output import Output
-from .._adata.source import Request, Source
+from .._adata.read.catalog import Catalog
+from .._adata.read.maps import Comparison, masked_rows, named_maps
+from .._adata.read.source import Request, Source
+from .._adata.store.output import Output
+from .._adata.store.records import as_key
 from .._checks import RandomState, as_choice, as_integer
 from .._core.runtime.workers import Workers
+from .._errors import InputError
 from .._evaluation.findings import format_summary
-from .._evaluation.judge import BETTER, Distances, Judge, SamplingPlan, Shape, score_table, standard_error
+from .._evaluation.judge import BASELINES, BETTER, Distances, Judge, SamplingPlan, Shape, score_table, standard_error
 from .._evaluation.survey import Diffusion, nearest_cells
 
 
@@ -95,27 +96,30 @@ def compare_topology(
     >>> adata.uns["topology"]["summary"]["rtd"].idxmin()
     'umap'
     """
-    output = Output(adata, copy)
+    output, catalog = Output(adata, copy), Catalog.of(adata)
     plan = SamplingPlan.checked(n_samples, sample_size, max_dim, order, random_state, level)
     diffuses = as_choice("metric", metric, ("euclidean", "diffusion")) == "diffusion"
     steps = as_integer("diffusion_steps", diffusion_steps, 1, 1000)
     uns_key = "topology" if key_added is None else as_key("key_added", key_added)
     output.claim_record(uns_key, "topology")
-    keys = find_bases(adata, bases)
+    if not (maps := {name: catalog.map(key) for name, key in named_maps(catalog, bases).items()}):
+        raise InputError("There is no map to compare. Run `scgsne.tl.gsne`, or name entries of `obsm` in `bases`.")
+    for name in set(maps) & set(BASELINES):
+        raise InputError(f"A basis cannot be called {name!r}, which names a baseline. Rename it in `obsm`.")
+    rows = masked_rows(adata.obs, mask_obs)
 
     with Workers(n_jobs) as workers:
-        given = Comparison.read(adata, keys, Request(use_rep, n_pcs, neighbors_key), mask_obs, workers)
-        _scanpy.info(f"comparing the topology of {list(keys)} with {given.source.representation}")
+        given = Comparison.read(adata, maps, Request(use_rep, n_pcs, neighbors_key), rows, workers)
+        _scanpy.info(f"comparing the topology of {list(maps)} with {given.source.representation}")
         distances = _diffusion(given.source, given.data, steps, workers) if diffuses else None
         judge = Judge(given.data, plan, workers, distances)
         verdicts = judge.verdicts(given.maps, progress=_scanpy.shows_progress())
 
-    samples = judge.samples if given.rows is None else given.rows[judge.samples]
+    samples = judge.samples if rows is None else rows[judge.samples]
     params = {**asdict(plan), "level": judge.level, "n_samples": len(samples), "sample_size": samples.shape[1]}
     summary = pd.DataFrame(score_table(verdicts), index=list(verdicts))
-    given.store(
-        output,
-        uns_key,
+    record = given.record(
+        "topology",
         params | ({"metric": "diffusion", "diffusion_steps": steps} if diffuses else {}),
         summary=summary,
         better=dict(BETTER),
@@ -125,7 +129,7 @@ def compare_topology(
         maps={name: _stored(verdict.shape) for name, verdict in verdicts.items()},
     )
     _scanpy.info(f"{format_summary(summary)}\n    finished comparing {judge.level}: added `uns[{uns_key!r}]`")
-    return output.write()
+    return output.write({uns_key: record}, new_pca=given.source.representation.new_pca)
 
 
 def _diffusion(source: Source, data: np.ndarray, steps: int, workers: Workers) -> Distances:

@@ -4,11 +4,11 @@ import numpy as np
 from anndata import AnnData
 
 from .. import _scanpy
-from .._adata.bases import named_maps, require_drawable
-from .._adata.comparison import Comparison
-from .._adata.keys import as_key
-from .._adata.output import Output
-from .._adata.source import Request
+from .._adata.read.catalog import Catalog
+from .._adata.read.maps import Comparison, masked_rows, named_maps
+from .._adata.read.source import Request
+from .._adata.store.output import Output
+from .._adata.store.records import as_key
 from .._checks import RandomState, as_integer, as_seed
 from .._core.runtime.workers import Workers
 from .._evaluation.findings import loop_findings
@@ -78,28 +78,25 @@ def find_loops(
            support  n_cells
     loop1      1.0      400
     """
-    output = Output(adata, copy)
+    output, catalog = Output(adata, copy), Catalog.of(adata)
     seed, n_resamples = as_seed(random_state), as_integer("n_resamples", n_resamples, 3, 100)
     uns_key = "loops" if key_added is None else as_key("key_added", key_added)
     prefix = "" if uns_key == "loops" else f"{uns_key}_"
     output.claim_record(uns_key, "loops")
-    keys = {name.removeprefix("X_"): key for name, key in named_maps(adata, bases).items()}
-    for key in keys.values():
-        require_drawable(adata, key)
+    earlier_loops = adata.uns[uns_key]["summary"].index if uns_key in adata.uns else ()
+    maps = {name.removeprefix("X_"): catalog.map(key, to_draw=True) for name, key in named_maps(catalog, bases).items()}
+    rows = masked_rows(adata.obs, mask_obs)
 
     with Workers(n_jobs) as workers:
-        given = Comparison.read(adata, keys, Request(use_rep, n_pcs, neighbors_key), mask_obs, workers, MIN_CELLS)
+        given = Comparison.read(adata, maps, Request(use_rep, n_pcs, neighbors_key), rows, workers, MIN_CELLS)
         _scanpy.info(f"searching for loops in {given.source.representation}")
         report = LoopReport.run(given.data, given.maps, n_resamples, seed, workers)
 
-    if uns_key in adata.uns:
-        output.obsolete_obs += [f"{prefix}{name}_angle" for name in adata.uns[uns_key]["summary"].index]
-    for name, angles in report.angles.items():
-        output.obs[f"{prefix}{name}_angle"] = given.for_all_cells(angles)
+    columns = {f"{prefix}{name}_angle": given.for_all_cells(angles) for name, angles in report.angles.items()}
+    obsolete = [f"{prefix}{name}_angle" for name in earlier_loops]
     sentences = loop_findings(report.summary, report.artefacts)
-    given.store(
-        output,
-        uns_key,
+    record = given.record(
+        "loops",
         {"n_resamples": n_resamples, "obs_prefix": prefix, "random_state": seed},
         summary=report.summary,
         artefacts=report.artefacts,
@@ -110,5 +107,7 @@ def find_loops(
     )
     for sentence in sentences:
         _scanpy.info(f"    {sentence}")
-    _scanpy.info(f"    finished: added `uns[{uns_key!r}]`" + "".join(f", `obs[{column!r}]`" for column in output.obs))
-    return output.write()
+    _scanpy.info(f"    finished: added `uns[{uns_key!r}]`" + "".join(f", `obs[{column!r}]`" for column in columns))
+    return output.write(
+        {uns_key: record}, obs=columns, obsolete_obs=obsolete, new_pca=given.source.representation.new_pca
+    )

@@ -1,22 +1,21 @@
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from anndata import AnnData
 
 from .. import _scanpy
-from .._adata.blockwise import place_cells
-from .._adata.keys import result_keys
-from .._adata.map_input import MapInput
-from .._adata.neighbors import warn_of_partial_integration
-from .._adata.output import Output
-from .._adata.record import map_record
-from .._adata.source import Request
+from .._adata.read.blockwise import place_cells
+from .._adata.read.cells import Cells
+from .._adata.read.source import Request
+from .._adata.store.output import Output
+from .._adata.store.records import result_keys
 from .._checks import MIN_CELLS, RandomState, as_integer
 from .._core.projection.projector import Projector
 from .._core.runtime.workers import Workers
 from .._core.settings import Settings, as_lam_or_auto
 from .._errors import InputError
 from .._evaluation.sweep import fit_at_lam
+from ._fitting import build_problem, map_record
 
 
 def gsne(
@@ -153,21 +152,18 @@ def gsne(
     _scanpy.info("computing g-SNE")
     progress = _scanpy.shows_progress()
     with Workers(n_jobs) as workers:
-        given = MapInput.read(adata, Request(use_rep, n_pcs, neighbors_key), init_pos, settings, workers, n_landmarks)
-        output.spare(given.source.representation.key)
-        if lam:
-            warn_of_partial_integration(given.source, settings)
-        fit, swept = fit_at_lam(given.points, given.problem, lam, settings, workers, progress=progress)
+        cells = Cells.read(adata, Request(use_rep, n_pcs, neighbors_key), init_pos, settings, workers, n_landmarks)
+        output.spare(cells.source.representation.key, cells.start.name)
+        problem, cells = build_problem(cells, settings, workers, has_global_term=bool(lam))
+        fit, swept = fit_at_lam(cells.points, problem, lam, settings, workers, progress=progress)
         embedding = fit.embedding
-        if given.landmarks is not None:
-            projector = Projector(given.points, fit.embedding, fit.model, workers)
-            embedding = place_cells(projector, given.source.representation, workers, progress=progress).positions
-            embedding[given.landmarks] = fit.embedding
+        if cells.landmarks is not None:
+            projector = Projector(cells.points, fit.embedding, fit.model, workers)
+            embedding = place_cells(projector, cells.source.representation, workers, progress=progress).positions
+            embedding[cells.landmarks] = fit.embedding
 
-    record: dict[str, Any] = map_record(given, fit)
+    record = map_record(cells, fit)
     if swept is not None:
         record["lam_selection"] = swept.summary()
-    given.source.representation.add_new_pca(output)
-    output.obsm[obsm_key], output.uns[uns_key] = embedding, record
     _scanpy.info(f"    finished with lam={fit.model.lam:g}: added `obsm[{obsm_key!r}]` and `uns[{uns_key!r}]`")
-    return output.write()
+    return output.write({uns_key: record}, obsm={obsm_key: embedding}, new_pca=cells.source.representation.new_pca)

@@ -1,13 +1,15 @@
 from anndata import AnnData
 
 from .. import _scanpy
-from .._adata.blockwise import label_cells, place_cells
-from .._adata.keys import as_key, params_of, record_of, require_anndata
-from .._adata.labels import Columns, Labels
-from .._adata.output import Output
-from .._adata.query import query_representation, warn_if_foreign
-from .._adata.record import Reference, new_record
-from .._adata.vacancy import require_room_for_measurement
+from .._adata.read.blockwise import label_cells, place_cells
+from .._adata.read.catalog import Catalog
+from .._adata.read.results import (
+    Reference,
+)
+from .._adata.reference.labels import Columns, Labels
+from .._adata.reference.query import query_representation, warn_if_foreign
+from .._adata.store.output import Output
+from .._adata.store.records import as_key, new_record, params_of
 from .._checks import require_cells
 from .._core.projection.projector import Projector
 from .._core.projection.vote import Voters
@@ -79,33 +81,32 @@ def project(
     >>> list(query.obs.columns[-3:])
     ['gsne_distance', 'predicted', 'predicted_confidence']
     """
-    require_anndata(query, "query")
-    require_anndata(reference, "reference")
+    new, known = Catalog.of(query, "query"), Catalog.of(reference, "reference")
     require_cells(query.n_obs, "the query", 1)
     output = Output(query, copy)
-    fitted = Reference.read(reference, basis)
+    fitted = Reference.read(known, basis)
     key = fitted.key if key_added is None else as_key("key_added", key_added)
     if query is reference and key == fitted.key and not copy:
         raise InputError("The query is the reference, whose map would be overwritten. Pass `key_added` or copy=True.")
     uns_key, distance_column = "gsne" if key == "X_gsne" else key, f"{key.removeprefix('X_')}_distance"
     output.claim_map(key, uns_key)
     output.spare(fitted.representation.key)
-    require_room_for_measurement(query, distance_column)
-    labels = Labels.read(reference, obs, record_of(reference, fitted.key)["model"].get("landmarks"))
-    labels.require_room(query, params_of(record_of(query, key)).get("obs", ()), distance_column)
-    representation = query_representation(query, reference, fitted.representation)
+    output.claim_measurement(distance_column)
+    labels = Labels.read(reference, obs, fitted.landmarks)
+    replaced = labels.replaced_in(query.obs, params_of(new.records.get(key)).get("obs", ()), distance_column)
+    representation = query_representation(new, fitted.representation)
 
     _scanpy.info(f"placing {query.n_obs:,} cells on {fitted.key!r} by {representation}")
     progress = _scanpy.shows_progress()
     with Workers(n_jobs) as workers:
         projector = Projector(fitted.points, fitted.embedding, fitted.model, workers, measure_remoteness=True)
         placement = place_cells(projector, representation, workers, progress=progress)
-        output.obsm[key], output.obs[distance_column] = placement.positions, placement.remoteness
+        columns = {distance_column: placement.remoteness}
         if labels.columns:
             voters = Voters(fitted.points, labels.codes, workers)
-            labels.store(label_cells(voters, representation, workers, progress=progress), output)
-    warn_if_foreign(representation, fitted, placement.remoteness)
+            columns |= labels.elected(label_cells(voters, representation, workers, progress=progress), replaced)
+    warn_if_foreign(representation, fitted.representation, placement.remoteness)
 
     params = {**representation.params, "projected_on": fitted.key, "obs": list(labels.columns) or None}
-    output.uns[uns_key] = new_record(params)
-    return output.write()
+    records = labels.colors | {uns_key: new_record("map", params)}
+    return output.write(records, obsm={key: placement.positions}, obs=columns)

@@ -6,17 +6,16 @@ import numpy as np
 from anndata import AnnData
 
 from .. import _scanpy
-from .._adata.keys import as_key
-from .._adata.map_input import MapInput
-from .._adata.neighbors import warn_of_partial_integration
-from .._adata.output import Output
-from .._adata.record import map_record, new_record
-from .._adata.source import Request
+from .._adata.read.cells import Cells
+from .._adata.read.source import Request
+from .._adata.store.output import Output
+from .._adata.store.records import as_key, new_record
 from .._checks import RandomState
 from .._core.runtime.workers import Workers
 from .._core.settings import Settings
 from .._evaluation.judge import SamplingPlan
 from .._evaluation.sweep import as_lams, sweep
+from ._fitting import build_problem, map_record
 
 _REQUEST_OPTIONS = {field.name for field in fields(Request)}
 _OPTIONS = {field.name for field in fields(Settings)} | _REQUEST_OPTIONS | {"init_pos"}
@@ -89,19 +88,15 @@ def sweep_lam(
 
     _scanpy.info(f"computing g-SNE at lam={lams}")
     with Workers(n_jobs) as workers:
-        given = MapInput.read(adata, request, gsne_options.get("init_pos", "pca"), settings, workers)
-        output.spare(given.source.representation.key)
-        if any(lams):
-            warn_of_partial_integration(given.source, settings)
-        swept = sweep(given.points, given.problem, settings, lams, plan, workers, progress=_scanpy.shows_progress())
+        cells = Cells.read(adata, request, gsne_options.get("init_pos", "pca"), settings, workers)
+        representation = cells.source.representation
+        output.spare(representation.key, cells.start.name)
+        problem, cells = build_problem(cells, settings, workers, has_global_term=any(lams))
+        swept = sweep(cells.points, problem, settings, lams, plan, workers, progress=_scanpy.shows_progress())
 
-    for key, fit in zip(keys, swept.fits.values(), strict=True):
-        output.obsm[key], output.uns[key] = fit.embedding, map_record(given, fit)
-    output.uns[uns_key] = new_record(
-        {**asdict(plan), **given.source.representation.params},
-        summary=swept.summary().assign(basis=keys),
-        best_lam=swept.best_lam,
-    )
-    given.source.representation.add_new_pca(output)
+    fits = dict(zip(keys, swept.fits.values(), strict=True))
+    records = {key: map_record(cells, fit) for key, fit in fits.items()}
+    params, summary = asdict(plan) | representation.params, swept.summary().assign(basis=keys)
+    records[uns_key] = new_record("sweep", params, summary=summary, best_lam=swept.best_lam)
     _scanpy.info(f"    finished: lam={swept.best_lam:g} is recommended; added `uns[{uns_key!r}]`")
-    return output.write()
+    return output.write(records, obsm={key: fit.embedding for key, fit in fits.items()}, new_pca=representation.new_pca)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import scgsne
-from scgsne._adata.keys import record_of
+from scgsne._adata.store.records import record_of
 
 from ..helpers import cells, clusters, untouched
 

@@ -14,8 +14,9 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 
 import scgsne
-from scgsne._adata.graph import StoredGraph
-from scgsne._adata.source import Request, find_source
+from scgsne._adata.read.catalog import Catalog
+from scgsne._adata.read.graph import StoredGraph
+from scgsne._adata.read.source import Request, find_source
 
 from ..helpers import cells, clusters, map_of, with_graph
 
@@ -28,7 +29,11 @@ needs_distances = pytest.mark.skipif(
 
 @pytest.fixture
 def source(workers):
-    return lambda adata, **request: find_source(adata, Request(**request), workers)
+    def find(adata, **request):
+        graph = StoredGraph.find(adata, request.get("neighbors_key"))
+        return find_source(Catalog.of(adata), graph, Request(**request), workers)
+
+    return find
 
 
 def wide(**obsm):

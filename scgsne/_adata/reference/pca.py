@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from anndata import AnnData
@@ -11,7 +12,9 @@ from scipy import sparse
 from ..._checks import as_points, in_memory, require_variation
 from ..._core.runtime.workers import serial_blas
 from ..._errors import InputError
-from ..keys import has_x, params_of, record_of
+from .. import has_x
+from ..read.catalog import Catalog
+from ..store.records import params_of
 from .expression import has_negatives, read_sample, sample_rows
 from .scaling import Scaling, recorded_scaling, scaling_between, usual_scalings
 
@@ -22,10 +25,58 @@ _CHECKED_COMPONENTS = 3  # a randomised solver's later ones do not follow from i
 
 
 @dataclass(frozen=True)
+class StoredPCA:
+    """What `sc.pp.pca` left in a reference, for the genes that have a loading and a sample of the cells."""
+
+    key: str
+    loadings_key: str
+    genes: np.ndarray  # columns of the reference
+    loadings: np.ndarray
+    coordinates: np.ndarray
+    moments: tuple[np.ndarray, np.ndarray] | None  # the means and standard deviations of `sc.pp.scale`
+    samples: Callable[[], Iterator[np.ndarray]]  # of each expression matrix, read as needed, the PCA's own first
+
+    @classmethod
+    def read(cls, reference: AnnData, basis: str) -> Self:
+        catalog = Catalog.of(reference)
+        key, varm = catalog.obsm_key(basis, "reference"), reference.varm
+        name, stored = f"`reference.obsm[{key!r}]`", catalog.obsm[key]
+        # scanpy writes "PCs" beside "X_pca", and else uses one key for both.
+        if not (
+            places := [place for place in (key, "PCs") if place in varm and varm[place].shape[1] == stored.shape[1]]
+        ):
+            raise InputError(
+                f"{name} has no loadings in `varm`, so it cannot be computed from genes. Use a reference as "
+                "`sc.pp.pca` left it. For a space such as scVI's, use that method's own way to map a query."
+            )
+        loadings = np.nan_to_num(np.asarray(in_memory(varm[places[0]]), np.float64))
+        genes = np.flatnonzero(loadings.any(axis=1))  # scanpy gives masked genes zeros, and once gave them NaN
+        rows = sample_rows(reference.n_obs, len(genes))
+        coordinates = as_points(read_sample(stored, rows, np.arange(loadings.shape[1])), name, row_numbers=rows)
+        require_variation(coordinates, name)
+        moments = None
+        if {"mean", "std"} <= set(reference.var.columns):
+            mean, std = (np.asarray(reference.var[column], np.float64)[genes] for column in ("mean", "std"))
+            moments = mean, np.where(std > 0, std, 1.0)
+        samples = partial(_samples, reference, params_of(catalog.records[key]).get("layer"), rows, genes)
+        return cls(key, places[0], genes, loadings[genes], coordinates, moments, samples)
+
+
+def _samples(reference: AnnData, first_layer: str | None, rows: np.ndarray, genes: np.ndarray) -> Iterator[np.ndarray]:
+    matrices = {**reference.layers, **({None: reference.X} if has_x(reference) else {})}
+    for layer in sorted(matrices, key=lambda name: name != first_layer):
+        yield read_sample(matrices[layer], rows, genes)
+    if (raw := reference.raw) is not None:
+        if raw.var_names.equals(reference.var_names):
+            yield read_sample(raw.X, rows, genes)
+        elif raw.var_names.is_unique and (at := raw.var_names.get_indexer(reference.var_names)).min() >= 0:
+            yield read_sample(raw.X, rows, at[genes])
+
+
+@dataclass(frozen=True)
 class Recipe:
     """Coordinates are `scaling.apply(expression) @ loadings + offset`, over the genes that have a loading."""
 
-    genes: np.ndarray  # columns of the reference
     scaling: Scaling
     loadings: np.ndarray
     offset: np.ndarray
@@ -64,24 +115,8 @@ def match(recipe: Recipe, columns: np.ndarray, present: np.ndarray) -> Matched:
     return Matched(columns[present], kept, recipe.loadings[present], recipe.offset + absent)
 
 
-def loadings_key(reference: AnnData, key: str) -> str:
-    """scanpy writes "PCs" beside "X_pca", and else uses one key for both."""
-    for name in (key, "PCs"):
-        if name in reference.varm and reference.varm[name].shape[1] == reference.obsm[key].shape[1]:
-            return name
-    raise InputError(
-        f"`reference.obsm[{key!r}]` has no loadings in `varm`, so it cannot be computed from genes. Use a reference "
-        "as `sc.pp.pca` left it. For a space such as scVI's, use that method's own way to map a query."
-    )
-
-
-def find_recipe(reference: AnnData, key: str) -> Recipe:
-    every_loading = np.nan_to_num(np.asarray(in_memory(reference.varm[loadings_key(reference, key)]), np.float64))
-    genes = np.flatnonzero(every_loading.any(axis=1))  # scanpy gives masked genes zeros, and once gave them NaN
-    loadings, rows = every_loading[genes], sample_rows(reference.n_obs, len(genes))
-    name = f"`reference.obsm[{key!r}]`"
-    coordinates = read_sample(reference.obsm[key], rows, np.arange(loadings.shape[1]))
-    require_variation(coordinates := as_points(coordinates, name, row_numbers=rows), name)
+def find_recipe(pca: StoredPCA) -> Recipe:
+    loadings, coordinates = pca.loadings, pca.coordinates
 
     def misfit(scaled: np.ndarray) -> float:
         """A constant is no misfit, so it does not matter whether, or on which cells, the PCA centred."""
@@ -89,17 +124,17 @@ def find_recipe(reference: AnnData, key: str) -> Recipe:
         left = leading - scaled @ loadings[:, :_CHECKED_COMPONENTS]
         return float(np.sqrt(left.var(axis=0).sum() / leading.var(axis=0).sum()))
 
-    samples = _Samples(reference, key, rows, genes)
     with serial_blas():
-        seen = _closest(samples, misfit)
-        routes = _routes(seen, samples, _recorded_moments(reference, genes))
+        seen = _closest(pca.samples(), misfit)
+        routes = _routes(seen, pca)
         if (route := _closest(routes, lambda route: misfit(route[0].apply(route[1])))) is not None:
             scaling, expression = route
             offset = (coordinates - scaling.apply(expression) @ loadings).mean(axis=0)
-            return Recipe(genes, scaling, loadings, offset, expression)
+            return Recipe(scaling, loadings, offset, expression)
     raise InputError(
-        f"{name} does not follow from the reference's loadings and its `X`, layers or `.raw`. Genes were dropped or "
-        "changed after the PCA, or the PCA was replaced by a corrected one. Run `sc.pp.pca(reference)` again."
+        f"`reference.obsm[{pca.key!r}]` does not follow from the reference's loadings and its `X`, layers or `.raw`. "
+        "Genes were dropped or changed after the PCA, or the PCA was replaced by a corrected one. "
+        "Run `sc.pp.pca(reference)` again."
     )
 
 
@@ -114,32 +149,9 @@ def _closest(candidates: Iterable[Candidate], misfit: Callable[[Candidate], floa
     return best
 
 
-@dataclass(frozen=True)
-class _Samples:
-    """The same cells and genes from each matrix of the reference, read as needed, the PCA's own matrix first."""
-
-    reference: AnnData
-    key: str
-    rows: np.ndarray
-    genes: np.ndarray
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        reference = self.reference
-        matrices = {**reference.layers, **({None: reference.X} if has_x(reference) else {})}
-        recorded = params_of(record_of(reference, self.key)).get("layer")
-        for layer in sorted(matrices, key=lambda name: name != recorded):
-            yield read_sample(matrices[layer], self.rows, self.genes)
-        if (raw := reference.raw) is not None:
-            if raw.var_names.equals(reference.var_names):
-                yield read_sample(raw.X, self.rows, self.genes)
-            elif raw.var_names.is_unique and (at := raw.var_names.get_indexer(reference.var_names)).min() >= 0:
-                yield read_sample(raw.X, self.rows, at[self.genes])
-
-
-def _routes(
-    seen: np.ndarray | None, samples: _Samples, moments: tuple[np.ndarray, np.ndarray] | None
-) -> Iterator[tuple[Scaling, np.ndarray]]:
+def _routes(seen: np.ndarray | None, pca: StoredPCA) -> Iterator[tuple[Scaling, np.ndarray]]:
     """Yield scalings, each with the expression that it starts from. `seen` is what the PCA took, if that was kept."""
+    samples, moments = pca.samples(), pca.moments
     if seen is None:
         if moments is not None:
             yield from ((scaling, values) for values in samples for scaling in usual_scalings(*moments))
@@ -148,10 +160,3 @@ def _routes(
     if has_negatives(expression := scaling.undo(seen)):  # scaled without a trace, or twice, or regressed
         yield from ((scaling_between(values, seen), values) for values in samples if not has_negatives(values))
     yield scaling, expression
-
-
-def _recorded_moments(reference: AnnData, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    if not {"mean", "std"} <= set(reference.var.columns):
-        return None
-    mean, std = (np.asarray(reference.var[name], np.float64)[genes] for name in ("mean", "std"))
-    return mean, np.where(std > 0, std, 1.0)

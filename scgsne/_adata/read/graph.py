@@ -8,14 +8,14 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .._checks import in_memory
-from .._core.distances import ANGULAR_METRICS
-from .._core.neighbors.finding import DEFAULT_NEIGHBORS
-from .._core.runtime.workers import Workers, blocks
-from .._core.sampling import sample_cells, stream
-from .._errors import missing_key
-from .keys import params_of
-from .matrices import LAYER_PREFIX
+from ..._checks import in_memory
+from ..._core.distances import ANGULAR_METRICS
+from ..._core.neighbors.finding import DEFAULT_NEIGHBORS
+from ..._core.runtime.workers import Workers, blocks
+from ..._core.sampling import sample_cells, stream
+from ..._errors import missing_key
+from ..store.records import params_of
+from .catalog import LAYER_PREFIX
 
 _METRIC_NAMES = {"l2": "euclidean", "l1": "cityblock", "manhattan": "cityblock", "taxicab": "cityblock"}
 _SQUARED_METRICS = (*ANGULAR_METRICS, "sqeuclidean")  # 1 − cos is half a squared chord
@@ -50,7 +50,7 @@ class StoredGraph:
         key = "neighbors" if neighbors_key is None else neighbors_key
         record = adata.uns.get(key) if isinstance(key, str) else None
         if neighbors_key is not None and not isinstance(record, Mapping):
-            raise missing_key(key, "`adata.uns` as a neighbour graph", graph_keys(adata))
+            raise missing_key(key, "`adata.uns` as a neighbour graph", graph_keys(adata.uns))
         record = record if isinstance(record, Mapping) else {}
         distances_key, connectivities_key = (
             _scalar(record.get(f"{name}_key")) or (name if key == "neighbors" else f"{key}_{name}")
@@ -113,8 +113,8 @@ class StoredGraph:
         return edges
 
 
-def graph_keys(adata: AnnData) -> list[str]:
-    records = {name: record for name, record in adata.uns.items() if isinstance(record, Mapping)}
+def graph_keys(uns: Mapping[str, Any]) -> list[str]:
+    records = {name: record for name, record in uns.items() if isinstance(record, Mapping)}
     return [name for name, record in records.items() if name == "neighbors" or "distances_key" in record]
 
 

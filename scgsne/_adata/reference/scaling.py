@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from .expression import ROUNDING
+
 _USUAL_MAX_VALUE = 10.0  # in the tutorials of scanpy and Seurat
-ROUNDING = 1e-3  # of expression values, after scaling and unscaling in float32
 
 
 @dataclass(frozen=True)

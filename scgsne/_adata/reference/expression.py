@@ -9,8 +9,8 @@ from ..._checks import in_memory
 from ..._core.runtime.workers import blocks
 from ..._core.sampling import sample_cells, stream
 from ..._errors import InputError, warn
-from .scaling import ROUNDING
 
+ROUNDING = 1e-3  # of expression values, after scaling and unscaling in float32
 _SAMPLED_VALUES = 10**7
 _FEWEST_CELLS, _MOST_CELLS = 500, 5000
 _MOST_LOGARITHM = 25.0  # counts per million end at 20 even in base 2

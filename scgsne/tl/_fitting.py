@@ -1,26 +1,69 @@
-"""The neighbours of a fit: the stored graph's where it can serve, else searched for."""
+"""Between reading and writing a map: from the cells to a problem, and from a fit to its record."""
+
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from .._adata.read.cells import Cells
+from .._adata.read.graph import StoredGraph
+from .._adata.read.source import Source
+from .._adata.store.records import fingerprint, model_entries, new_record
 from .._checks import in_memory
 from .._core.distances import squared_distances_to
 from .._core.neighbors.finding import Neighbors, default_count, default_perplexity, find_neighbors
 from .._core.neighbors.search import widened
+from .._core.optimize.fit import Fit, is_collapsed
+from .._core.problem import Graph, Problem
 from .._core.runtime.workers import Workers
 from .._core.sampling import sample_cells, stream
 from .._core.settings import Settings
 from .._errors import InputError, warn
-from .graph import StoredGraph
-from .source import Source
 
 _SAMPLED_CELLS = 100
 
 
-def find_source_neighbors(
+def build_problem(
+    cells: Cells, settings: Settings, workers: Workers, *, has_global_term: bool
+) -> tuple[Problem, Cells]:
+    """Return the problem, and the cells with the stored graph's edges only if they were used."""
+    neighbors, source = _choose_neighbors(cells.source, cells.points, settings, workers)
+    if has_global_term:
+        _warn_of_partial_integration(source, settings)
+    graph = Graph.of(neighbors, workers)
+    del neighbors
+    return Problem.build(cells.points, graph, cells.start, settings, workers), replace(cells, source=source)
+
+
+def map_record(cells: Cells, fit: Fit) -> dict[str, Any]:
+    source, model = cells.source, fit.model
+    params = {
+        "lam": model.lam,
+        **asdict(fit.settings),
+        **source.representation.params,
+        "perplexity": model.perplexity,
+        "n_neighbors": model.n_neighbors,
+        "graph": "searched" if source.edges is None else "stored",
+        "neighbors_key": source.graph.key if source.graph and source.edges else None,
+        "init_pos": cells.start.name,
+        "n_landmarks": None if cells.landmarks is None else len(cells.landmarks),
+    }
+    stored_model = {
+        **model_entries(model),
+        "n_obs": int(source.representation.matrix.shape[0]),
+        "fingerprint": fingerprint(cells.values, fit.embedding),
+    }
+    if cells.landmarks is not None:
+        stored_model["landmarks"] = cells.landmarks
+    cost = {**fit.cost_parts, "total": fit.cost}
+    return new_record("map", params, cost=cost, collapsed=is_collapsed(fit), model=stored_model)
+
+
+def _choose_neighbors(
     source: Source, points: np.ndarray, settings: Settings, workers: Workers
 ) -> tuple[Neighbors, Source]:
-    """Return the neighbours that P is calibrated on, and the source with `edges` only if they were used."""
+    """Take the stored graph's where it can serve, and else search for them."""
     neighbors = None
     if source.edges is not None and settings.perplexity is not None and settings.method == "exact":
         source = source.without_graph("method='exact' calibrates a perplexity on all pairs")
@@ -39,7 +82,7 @@ def find_source_neighbors(
     return neighbors or find_neighbors(points, settings, workers), source
 
 
-def warn_of_partial_integration(source: Source, settings: Settings) -> None:
+def _warn_of_partial_integration(source: Source, settings: Settings) -> None:
     """Only denoising along the graph carries its correction into the long distances."""
     graph = source.graph
     if graph is None or source.edges is None or not graph.integration or settings.denoise:

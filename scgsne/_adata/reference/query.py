@@ -1,34 +1,33 @@
-"""New cells: finding the reference's representation in them, and noticing when it is not the same space."""
+"""New cells: finding the reference's representation in them, by its names, and noticing when it is another space."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from anndata import AnnData
+import pandas as pd
 
-from .._checks import in_memory
-from .._core.sampling import sample_cells, stream
-from .._errors import InputError, missing_key, warn
-from .blockwise import require_finite
-from .matrices import find_key, modalities
-from .names import ABSENT, find_by_name, listed
-from .record import Reference
-from .representation import Representation, named_representation
+from ..._checks import in_memory
+from ..._core.sampling import sample_cells, stream
+from ..._errors import InputError, missing_key, warn
+from ..read.blockwise import require_finite
+from ..read.catalog import Catalog, Representation
 
+ABSENT = -1
 _MOST_TYPICAL_REMOTENESS = 2.0  # held-out cells have a median of about 1.1
 _CENTRED = 1e-4  # in standard deviations; the mean of a million cells drawn at random is off by 1e-3
 _SAMPLED_CELLS = 1000
 _USE_REFERENCE_PCA = "For a PCA, compute it from the genes with `scgsne.pp.project_pca(query, reference)`."
 
 
-def query_representation(query: AnnData, reference: AnnData, fitted: Representation) -> Representation:
-    if find_key(query, fitted.key) != fitted.key:
+def query_representation(query: Catalog, fitted: Representation) -> Representation:
+    if query.find(fitted.key) != fitted.key:
         if fitted.holds_variables:
             raise InputError(f"The map was made from {fitted.name}, which the query lacks. Prepare it in the same way.")
         place = "`query.obsm`, which needs it in the reference's space (for a PCA, see `scgsne.pp.project_pca`)"
         raise missing_key(fitted.key, place, query.obsm)
-    found = named_representation(query, fitted.key, None)
-    ours, theirs = _column_names(query, found), _column_names(reference, fitted)
+    found = query.whole(fitted.key)
+    ours, theirs = _column_names(found), _column_names(fitted)
     if ours is not None and theirs is not None:
         found = _in_reference_order(found, ours, theirs, fitted.n_columns)
     elif found.n_columns not in (fitted.n_columns, fitted.matrix.shape[1]):
@@ -41,11 +40,10 @@ def query_representation(query: AnnData, reference: AnnData, fitted: Representat
     return representation
 
 
-def _column_names(adata: AnnData, representation: Representation) -> Any:
-    if not representation.holds_variables:
-        # A table that anndata reads lazily lists its columns in another order until it is loaded.
-        return in_memory(representation.matrix).columns if hasattr(representation.matrix, "columns") else None
-    return modalities(adata).get(representation.key.partition(":")[0], adata).var_names
+def _column_names(representation: Representation) -> Any:
+    if not representation.holds_variables and hasattr(representation.matrix, "columns"):
+        return in_memory(representation.matrix).columns  # until it is loaded, a lazy table lists them in another order
+    return representation.variables
 
 
 def _in_reference_order(found: Representation, ours: Any, theirs: Any, n_columns: int) -> Representation:
@@ -64,11 +62,30 @@ def _in_reference_order(found: Representation, ours: Any, theirs: Any, n_columns
     return replace(found, matrix=getattr(matrix, "iloc", matrix)[:, columns])
 
 
-def warn_if_foreign(representation: Representation, reference: Reference, remoteness: np.ndarray) -> None:
+def find_by_name(in_query: Any, in_reference: Any, needed: np.ndarray, *, fix: str) -> np.ndarray:
+    """Return where the query has each `needed` column of the reference, or ABSENT. `fix` mends repeated names."""
+    ours, theirs = (pd.Index(names).astype(str) for names in (in_query, in_reference))
+    if ours.equals(theirs):  # then even repeated names are in step
+        return needed
+    wanted = theirs[needed]
+    for owner, names in (("query", ours), ("reference", theirs)):
+        repeated = wanted[wanted.isin(names[names.duplicated()]) & wanted.isin(ours)].unique()
+        if len(repeated):
+            raise InputError(f"Names that occur twice in the {owner} cannot be matched: {listed(repeated)}. {fix}")
+    positions = pd.Series(np.arange(len(ours)), ours)[~ours.duplicated()]
+    return positions.reindex(wanted, fill_value=ABSENT).to_numpy()
+
+
+def listed(names: Sequence[Any] | pd.Index | np.ndarray, most: int = 5) -> str:
+    shown = ", ".join(repr(str(name)) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def warn_if_foreign(representation: Representation, fitted: Representation, remoteness: np.ndarray) -> None:
     typical = float(np.median(remoteness))
     if typical > _MOST_TYPICAL_REMOTENESS:
         sign = f"its cells lie {typical:.1f} times as far from the reference as the reference's own do"
-    elif _is_centred(representation) and not _has_same_spread(representation, reference):
+    elif _is_centred(representation) and not _has_same_spread(representation, fitted):
         sign = "it is centred on its own mean, as its own PCA would be"
     else:
         return
@@ -86,9 +103,8 @@ def _is_centred(representation: Representation) -> bool:
     return bool(np.abs(means).max() < _CENTRED * representation.values(rows).std(axis=0, dtype=np.float64).mean())
 
 
-def _has_same_spread(representation: Representation, reference: Reference) -> bool:
+def _has_same_spread(representation: Representation, fitted: Representation) -> bool:
     """True if the query is the reference itself, in any order, which is centred for a good reason."""
-    fitted = reference.representation
     if representation.matrix.shape[0] != fitted.matrix.shape[0]:
         return False
     ours, theirs = (np.asarray(_values(side).std(axis=0, dtype=np.float64)) for side in (representation, fitted))

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.projection.vote import UNLABELLED, Votes
-from .._errors import InputError, missing_key, warn
-from .keys import as_key
-from .output import Output
+from ..._core.projection.vote import UNLABELLED, Votes
+from ..._errors import InputError, missing_key, warn
+from ..store.records import as_key
 
 Columns = str | Iterable[str] | Mapping[str, str] | None
 
@@ -41,25 +40,28 @@ class Labels:
     def codes(self) -> np.ndarray:
         return np.column_stack([labels.codes for labels in self.columns.values()])
 
-    def require_room(self, query: AnnData, carried_before: Iterable[str], distance_column: str) -> None:
-        """Refuse to replace any column but those of an earlier transfer."""
+    def replaced_in(self, obs: pd.DataFrame, carried_before: Iterable[str], distance_column: str) -> dict[str, Any]:
+        """Return the query's labels that these will replace. Only those of an earlier transfer may be."""
         replaceable = _with_confidence(carried_before)
         for name in (written := _with_confidence(self.columns)):
             if written.count(name) > 1 or name == distance_column:
                 raise InputError(f"The column {name!r} would be written twice. Rename one with obs={{old: new}}.")
-            if name in query.obs and name not in replaceable:
+            if name in obs and name not in replaceable:
                 raise InputError(
                     f"The query already has `obs[{name!r}]`, which would be lost. Drop it, or choose another name "
                     "for the reference's column, as in obs={'cell_type': 'predicted_type'}."
                 )
+        return {name: obs[name] for name in self.columns if name in obs}
 
-    def store(self, votes: Votes, output: Output) -> None:
+    def elected(self, votes: Votes, replaced: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the query's new columns."""
+        columns = {}
         for (name, known), codes, shares in zip(self.columns.items(), votes.codes.T, votes.shares.T, strict=True):
             labels = pd.Categorical.from_codes(codes, dtype=known.dtype)
-            if name in output.adata.obs and (n_changed := _count_changes(output.adata.obs[name], labels)):
+            if name in replaced and (n_changed := _count_changes(replaced[name], labels)):
                 warn(f"`obs[{name!r}]`, from an earlier projection, is replaced. It changes for {n_changed:,} cells.")
-            output.obs[name], output.obs[f"{name}_confidence"] = labels, shares
-        output.uns.update(self.colors)
+            columns[name], columns[f"{name}_confidence"] = labels, shares
+        return columns
 
 
 def _name_pairs(obs: Columns) -> list[tuple[str, str]]:

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from .._checks import as_points, refuse_rows
-from .._core.distances import to_euclidean
-from .._core.projection.projector import Placement, Projector
-from .._core.projection.vote import Voters, Votes
-from .._core.runtime.workers import Workers, blocks
-from .._progress import ProgressBar
-from .representation import Representation
+from ..._checks import as_points, refuse_rows
+from ..._core.distances import to_euclidean
+from ..._core.projection.projector import Placement, Projector
+from ..._core.projection.vote import Voters, Votes
+from ..._core.runtime.workers import Workers, blocks
+from ..._progress import ProgressBar
+from .catalog import Representation
 
 Part = TypeVar("Part")
 

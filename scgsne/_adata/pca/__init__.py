@@ -1,1 +1,0 @@
-"""Applying a reference's PCA to the genes of new cells."""

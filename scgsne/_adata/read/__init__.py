@@ -1,0 +1,1 @@
+"""The way in: from an AnnData to plain values."""

@@ -1,0 +1,127 @@
+"""Stored results read back: a fitted map, a check in words, and whether either still describes the cells."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from anndata import AnnData
+
+from ..._checks import as_points
+from ..._core.distances import to_euclidean
+from ..._core.model import Model
+from ..._errors import InputError, MissingKeyError
+from ..._evaluation.findings import format_summary
+from .. import require_anndata
+from ..store.records import TOOLS, fingerprint, kind_of, recorded_model, require_known_format
+from .catalog import Catalog, Representation
+
+CHECK_KINDS = ("topology", "check", "loops")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A stored map, shown to be as it was fitted."""
+
+    key: str
+    representation: Representation
+    points: np.ndarray
+    embedding: np.ndarray
+    model: Model
+    landmarks: np.ndarray | None
+
+    @classmethod
+    def read(cls, catalog: Catalog, basis: str) -> Self:
+        key = catalog.obsm_key(basis, "reference")
+        record = catalog.records[key]
+        if "format_version" in record:
+            require_known_format(record, key)
+        if "model" not in record:
+            raise InputError(
+                f"`reference.obsm[{key!r}]` has no fitted model in `uns`. Run `scgsne.tl.gsne(reference)`."
+            )
+        params, stored = record["params"], record["model"]
+        fix = "Use the AnnData as it was embedded, or run `scgsne.tl.gsne` on it again."
+        if catalog.n_obs != stored["n_obs"]:
+            raise InputError(
+                f"The reference has {catalog.n_obs:,} cells but had {stored['n_obs']:,} when it was embedded: "
+                f"it has been subset or extended. {fix}"
+            )
+        rows = stored.get("landmarks")
+        representation = catalog.recorded(params)
+        values, embedding = representation.values(rows), as_points(catalog.obsm[key], f"`obsm[{key!r}]`")
+        embedding = embedding if rows is None else embedding[rows]
+        if fingerprint(values, embedding) != stored["fingerprint"]:
+            raise InputError(
+                f"The reference's {representation.name} or its map has changed since it was embedded. {fix}"
+            )
+        points = to_euclidean(values, representation.metric)
+        return cls(key, representation, points, embedding, recorded_model(record), rows)
+
+
+def stored_result(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
+    require_anndata(adata)
+    if kind_of(adata.uns.get(key)) != kind:
+        raise MissingKeyError(f"`uns[{key!r}]` holds no result to plot. Run `scgsne.tl.{TOOLS[kind]}(adata)` first.")
+    require_known_format(adata.uns[key], key)
+    return adata.uns[key]
+
+
+def check_keys(map_key: str) -> dict[str, str]:
+    """Return where in `uns` each kind of check of this map is stored by default."""
+    return {"topology": "topology", "check": f"{map_key.removeprefix('X_')}_check", "loops": "loops"}
+
+
+def in_words(record: Mapping[str, Any]) -> str:
+    """Return what a check found: its table of scores, or a sentence a line."""
+    return format_summary(record["summary"]) if kind_of(record) == "topology" else "\n".join(record["findings"])
+
+
+def is_outdated(catalog: Catalog, record: Mapping[str, Any], map_key: str) -> bool:
+    """True if a check describes earlier data or an earlier map under this key, or may and cannot tell."""
+    if "inputs" not in record:
+        return bool({map_key, map_key.removeprefix("X_")} & set(record.get("maps", ())))
+    return changes_since(catalog, record, [map_key]) is not None
+
+
+def describe_inputs(n_obs: int, inputs: Iterable[Representation], rows: np.ndarray | None) -> dict[str, Any]:
+    """Return the `inputs` entry of a record, by which `changes_since` knows what was read."""
+    matrices = {
+        str(number): {"key": matrix.key, "n_columns": matrix.n_columns, "fingerprint": fingerprint(matrix.values(rows))}
+        for number, matrix in enumerate(inputs)
+    }
+    return {"n_obs": n_obs, "matrices": matrices} | ({} if rows is None else {"rows": rows})
+
+
+def changes_since(catalog: Catalog, record: Mapping[str, Any], keys: Iterable[str] | None = None) -> str | None:
+    """Say what differs from the inputs of a record: its data, and these maps or all. Release 0.1.0 stored none."""
+    if (inputs := record.get("inputs")) is None:
+        return None
+    if catalog.n_obs != inputs["n_obs"]:
+        return f"there were {inputs['n_obs']:,} cells and there are {catalog.n_obs:,} now"
+    wanted = None if keys is None else {record["params"]["use_rep"], *keys}
+    for stored in inputs["matrices"].values():
+        # A matrix that has been deleted contradicts nothing.
+        if (key := str(stored["key"])) not in (*catalog.obsm, "X") or (wanted is not None and key not in wanted):
+            continue
+        try:
+            now = fingerprint(catalog.whole(key).first(int(stored["n_columns"])).values(inputs.get("rows")))
+        except InputError:
+            now = None
+        if now != stored["fingerprint"]:
+            return f"{'`X`' if key == 'X' else f'`obsm[{key!r}]`'} has changed, or the cells are in another order"
+    return None
+
+
+def changes_since_fit(catalog: Catalog, key: str) -> str | None:
+    """Say what differs from when a g-SNE map was made. Other maps keep no trace of their input."""
+    record = catalog.records[key]
+    if kind_of(record) != "map" or "model" not in record:
+        return None
+    if catalog.n_obs != record["model"]["n_obs"]:
+        return f"there were {record['model']['n_obs']:,} cells and there are {catalog.n_obs:,} now"
+    try:
+        Reference.read(catalog, key)
+    except InputError:
+        return f"the map or its input {record['params']['use_rep']!r} has changed, or the cells are in another order"
+    return None

@@ -1,0 +1,1 @@
+"""The way out: keys, records and the one write."""

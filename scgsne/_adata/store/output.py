@@ -1,0 +1,136 @@
+"""Writing results: once, after all the work has succeeded, and over nothing but a result of the same kind."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from anndata import AnnData, ImplicitModificationWarning
+from pandas.api.types import is_float_dtype
+
+from ..._checks import as_flag
+from ..._errors import InputError
+from .. import has_x, is_mudata, require_anndata
+from .records import TOOLS, kind_of, params_of, record_key, record_of
+
+# Tools would take a result under one of these names for the data, even where there is none yet.
+_RESERVED = ("x", "pca", "neighbors", "spatial")
+_CONTENTS = {kind: f"the result of `{tool}`" for kind, tool in TOOLS.items()} | {
+    "map": "the record of a g-SNE map",
+    None: "something that scgsne did not write",
+}
+_FIX = "Choose another `key_added`, or delete that entry first."
+
+
+class Output:
+    """Where a tool's results will go. The tool claims its keys first, so that a refusal comes before the work."""
+
+    def __init__(self, adata: AnnData, copy: bool) -> None:
+        require_anndata(adata)
+        self._adata, self._copies = adata, as_flag("copy", copy)
+        self._maps: set[str] = set()
+        if copy and is_mudata(adata) and adata.isbacked:
+            raise InputError("A backed MuData cannot be copied. Read it into memory, or pass copy=False.")
+        if copy or not adata.is_view:
+            return
+        if adata.isbacked:
+            raise InputError("A view of a backed AnnData cannot take results. Call `.to_memory()`, or pass copy=True.")
+        if is_mudata(adata):
+            raise InputError("A view of a MuData cannot take results. Call `.copy()`, or pass copy=True.")
+
+    def claim_map(self, key: str, uns_key: str) -> None:
+        adata = self._adata
+        _require_unreserved(key)
+        if (twin := key.removeprefix("X_") if key.startswith("X_") else f"X_{key}") in adata.obsm:
+            raise InputError(f"`obsm[{twin!r}]` exists, and a map under {key!r} would be mistaken for it. {_FIX}")
+        if key in adata.obsm and adata.obsm[key].shape[1:] not in ((2,), (3,)):
+            raise InputError(f"`obsm[{key!r}]` is not a map, and would be overwritten. {_FIX}")
+        if (described := record_key(adata, key)) is not None and kind_of(adata.uns[described]) is None:
+            raise InputError(f"`obsm[{key!r}]` is another tool's map, which `uns[{described!r}]` describes. {_FIX}")
+        self.claim_record(uns_key, "map")
+        self._maps.add(key)
+
+    def claim_record(self, key: str, kind: str | None) -> None:
+        _require_unreserved(key)
+        if key in self._adata.uns and (present := kind_of(self._adata.uns[key])) != kind:
+            raise InputError(f"`uns[{key!r}]` holds {_CONTENTS[present]}, which would be overwritten. {_FIX}")
+
+    def claim_measurement(self, column: str) -> None:
+        """A column of labels or counts under this name cannot be an earlier measurement."""
+        if column in self._adata.obs and not is_float_dtype(self._adata.obs[column]):
+            raise InputError(f"`obs[{column!r}]` holds {_CONTENTS[None]}, which would be overwritten. {_FIX}")
+
+    def claim_pca(self, key: str) -> None:
+        """A PCA replaces the query's own, which is its purpose."""
+        for name in {key, key.removeprefix("X_")}:
+            if (present := kind_of(self._adata.uns.get(name))) not in ("pca", None):
+                raise InputError(f"`uns[{name!r}]` holds {_CONTENTS[present]}, under the PCA's name. Delete it first.")
+
+    def spare(self, input_key: str, start_key: str = "") -> None:
+        """Refuse if a claimed map would replace its representation, or a start that is not a map of ours."""
+        is_foreign = start_key in self._adata.obsm and kind_of(record_of(self._adata, start_key)) != "map"
+        for key in self._maps & {input_key, start_key if is_foreign else input_key}:
+            raise InputError(
+                f"The map would overwrite `obsm[{key!r}]`, from which it is made. Choose another `key_added`."
+            )
+
+    def write(
+        self,
+        uns: Mapping[str, Any],
+        *,
+        obsm: Mapping[str, np.ndarray] = {},
+        obs: Mapping[str, Any] = {},
+        varm: Mapping[str, np.ndarray] = {},
+        obsolete_obs: Iterable[str] = (),
+        new_pca: AnnData | None = None,
+    ) -> AnnData | None:
+        """`obsolete_obs` are columns of the result that is being replaced."""
+        for column, values in obs.items():  # the work may have decided their names
+            if is_float_dtype(values):
+                self.claim_measurement(column)
+        for key, record in uns.items():
+            if kind_of(record) != "pca":
+                self.claim_record(key, kind_of(record))
+        adata = self._adata
+        if self._copies:
+            adata = _copy(adata)
+        elif adata.is_view:
+            with warnings.catch_warnings(action="ignore", category=ImplicitModificationWarning):
+                adata.uns = deepcopy(dict(adata.uns))  # detaches it from its parent, as sc.pp.neighbors does
+        for key in obsm:
+            _forget_map(adata, key)
+        for column in set(obsolete_obs) & set(adata.obs.columns):
+            del adata.obs[column]
+        for name in ("obsm", "varm", "uns") if new_pca is not None else ():
+            getattr(adata, name).update(getattr(new_pca, name))
+        for name, entries in {"obsm": obsm, "obs": obs, "uns": uns, "varm": varm}.items():
+            for key, value in entries.items():
+                getattr(adata, name)[key] = value
+        return adata if self._copies else None
+
+
+def _require_unreserved(key: str) -> None:
+    if key.removeprefix("X_").lower() in _RESERVED:
+        raise InputError(f"A result under {key!r} would be mistaken for the data. Choose another `key_added`.")
+
+
+def _forget_map(adata: AnnData, key: str) -> None:
+    """Remove what describes a map that is about to be replaced, under whichever spelling it was stored."""
+    column = f"{key.removeprefix('X_')}_distance"
+    if "projected_on" in params_of(record_of(adata, key)) and column in adata.obs.columns:
+        del adata.obs[column]
+    for spelling in {key, key.removeprefix("X_")}:
+        if kind_of(adata.uns.get(spelling)) == "map":
+            del adata.uns[spelling]
+
+
+def _copy(adata: AnnData) -> AnnData:
+    if not adata.isbacked:
+        return adata.copy()
+    if has_x(adata):
+        return adata.to_memory(copy=True)
+    # `to_memory` fails on a file without X.
+    mappings: dict[str, Any] = {name: dict(getattr(adata, name)) for name in ("uns", "obsm", "varm", "obsp", "varp")}
+    mappings["layers"] = {name: adata.layers[name] for name in adata.layers.keys() if name is not None}  # noqa: SIM118
+    return AnnData(obs=adata.obs.copy(), var=adata.var.copy(), **deepcopy(mappings))
