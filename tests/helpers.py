@@ -7,6 +7,7 @@ from pathlib import Path
 import anndata as ad
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -32,6 +33,18 @@ def clusters(n_cells=300, n_features=12, seed=0):
     centres = rng.normal(size=(5, n_features)) * np.linspace(3, 9, 5)[:, None]
     noise = rng.normal(size=(n_cells, n_features)) * 2 * 0.7 ** np.arange(n_features)
     return (centres[np.arange(n_cells) % 5] + noise).astype(np.float32)
+
+
+def atlas(name):
+    """Cells with a `label` and a `batch`: real ones, or eight donors' "simulated" types, which overlap."""
+    if name != "simulated":
+        return real_data(name)
+    rng, n_cells = np.random.default_rng(0), 10_000  # an accuracy on fewer is too noisy to compare
+    labels, donors = rng.choice(8, n_cells, p=np.arange(1, 9) / 36), rng.integers(8, size=n_cells)
+    points = rng.normal(size=(8, 12))[labels] + rng.normal(0, 0.2, (8, 12))[donors] + rng.normal(size=(n_cells, 12))
+    adata = cells(points.astype(np.float32))
+    adata.obs["label"], adata.obs["batch"] = pd.Categorical(labels.astype(str)), pd.Categorical(donors)
+    return adata
 
 
 def cells(points):

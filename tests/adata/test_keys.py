@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import scgsne
-from scgsne._adata.store.records import record_of
+from scgsne._adata.store.records import kind_of, record_of
 
 from ..helpers import cells, clusters, untouched
 
@@ -106,3 +106,24 @@ def test_a_record_that_outlived_its_map_is_ignored():
     adata.obsm = {"X_pca": POINTS[:, :6], "X_umap": np.array(POINTS[:, :2])}
     scgsne.tl.compare_topology(adata, **QUICK)
     assert adata.uns["topology"]["params"]["n_pcs"] == 6
+
+
+def test_a_record_says_its_kind_and_an_older_one_is_known_by_its_entries():
+    adata = cells(POINTS)
+    gsne(adata)
+    scgsne.tl.project(adata, adata, key_added="placed")
+    scgsne.tl.sweep_lam(adata, [0], n_iter=5, **QUICK)
+    scgsne.tl.compare_topology(adata, "gsne", **QUICK)
+    scgsne.tl.check_map(adata)
+    scgsne.tl.find_loops(adata, [], n_resamples=3)
+    kinds = {
+        "gsne": "map",
+        "placed": "map",
+        "gsne_sweep": "sweep",
+        "topology": "topology",
+        "gsne_check": "check",
+        "loops": "loops",
+    }
+    for key, kind in kinds.items():
+        record = adata.uns[key]
+        assert kind_of(record | {"best_lam": 1}) == record.pop("kind") == kind_of(record) == kind

@@ -10,7 +10,7 @@ import scgsne
 from scgsne import InputError
 
 from .. import oracle
-from ..helpers import cells, clusters, embedded, real_data, saved_and_read, untouched
+from ..helpers import atlas, cells, clusters, embedded, saved_and_read, untouched
 
 POINTS = clusters(500)
 
@@ -175,8 +175,9 @@ def test_landmarks_give_a_good_map_that_takes_new_cells():
     )
 
 
-def test_held_out_pbmcs_get_their_labels_as_in_a_joint_map():
-    adata = real_data("stephenson_pbmc")
+@pytest.mark.parametrize("name", ["simulated", "stephenson_pbmc"])
+def test_held_out_cells_get_their_labels_as_in_a_joint_map(name):
+    adata = atlas(name)
     new, labels = np.random.default_rng(0).random(adata.n_obs) < 0.2, adata.obs["label"].to_numpy()
     joint, reference = embedded(adata).obsm["X_gsne"], embedded(adata[~new])
     placed = scgsne.tl.project(adata[new], reference, copy=True).obsm["X_gsne"]

@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import scgsne
 from scgsne import InputError
 
-from ..helpers import cells, clusters, embedded, real_data, saved_and_read, untouched
+from ..helpers import atlas, cells, clusters, embedded, saved_and_read, untouched
 
 KNOWN, NEW = np.split(clusters(500), [400])
 TYPES = np.array(["T", "B", "NK", "mono", "DC"])
@@ -103,8 +103,9 @@ def test_unfit_columns_are_refused(reference, obs, message):
         scgsne.tl.project(query, reference, obs=obs)
 
 
-def test_held_out_donors_are_labelled_as_well_as_by_scikit_learn():
-    adata = real_data("stephenson_pbmc")
+@pytest.mark.parametrize("name", ["simulated", "stephenson_pbmc"])
+def test_held_out_donors_are_labelled_as_well_as_by_scikit_learn(name):
+    adata = atlas(name)
     new, points, labels = adata.obs["batch"].cat.codes % 4 == 0, adata.obsm["X_pca"], adata.obs["label"].to_numpy()
     reference = embedded(adata[~new], n_iter=20)  # the vote does not look at the map
     found = scgsne.tl.project(cells(points[new]), reference, obs="label", copy=True).obs

@@ -53,12 +53,15 @@ def test_auto_follows_the_sweep_and_records_it(points, tmp_path):
     np.testing.assert_array_equal(result.obsm["X_gsne"], adata.obsm[summary.loc[best, "basis"]])
 
 
-def test_a_collapsing_lam_is_not_recommended():
-    points = real_data("pbmc3k").obsm["X_pca"]
+@pytest.mark.parametrize(("name", "too_large"), [("bundled", 20), ("pbmc3k", 5)])
+def test_a_collapsing_lam_is_not_recommended(pbmc, name, too_large):
+    points = (pbmc if name == "bundled" else real_data(name)).obsm["X_pca"]
     fragile = {"perplexity": 30, "floor": 1, "denoise": False, "tension": 0, "clip_quantile": 0.95}
-    record = scgsne.tl.sweep_lam(cells(points), [1, 2.5, 5], n_samples=5, **fragile, copy=True).uns["gsne_sweep"]
-    assert record["summary"].loc[5, "collapsed"]
-    assert 0 < record["best_lam"] < 5
+    record = scgsne.tl.sweep_lam(cells(points), [1, 2.5, too_large], n_samples=5, **fragile, copy=True).uns[
+        "gsne_sweep"
+    ]
+    assert record["summary"].loc[too_large, "collapsed"]
+    assert 0 < record["best_lam"] < too_large
     again = map_of(cells(points), lam=record["best_lam"], random_state=1, **fragile)
     assert scgsne.metrics.neighbor_recall(points, again) > 0.9 * record["summary"].loc[0, "recall"]
 
