@@ -127,6 +127,24 @@ def test_an_install_with_no_writable_cache(tmp_path):
     assert "Set the environment variable NUMBA_CACHE_DIR" in result.stderr
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
+@pytest.mark.subprocess
+def test_a_cache_that_is_full_or_damaged(tmp_path):
+    (tmp_path / "sums.py").write_text(
+        "from scgsne._core.runtime.jit import kernel\n"
+        "@kernel\ndef inner(x): return x + 1\n@kernel\ndef outer(x): return 2 * inner(x)"
+    )
+    script, cache = "import sums; print(sums.outer(1), sums.outer(0.5))", tmp_path / "cache"
+    options = {"cwd": tmp_path, "env": {"NUMBA_CACHE_DIR": str(cache)}}
+    full = passes("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)); " + script, **options)
+    assert full.stdout.strip() == "4 3.0"
+    assert full.stderr.count("UserWarning: Numba cannot save to its cache") == 1
+    assert not passes(script, **options).stderr
+    for path in cache.rglob("*.nbc"):
+        path.write_bytes(b"")
+    assert "Numba cannot read its cache" in run_python("-c", script, **options).stderr
+
+
 @pytest.mark.subprocess
 def test_a_change_to_a_helper_in_another_file_refreshes_the_cache(tmp_path):
     core = copy_of_package(tmp_path) / "_core"

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
@@ -23,10 +24,32 @@ def kernel(function: Function) -> Function:
     # Numba names a cache file after the function, and checks only that function's own source file.
     function.__qualname__ += f"_{_source_digest()}"
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        cached = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # Numba found no folder to write to
         _uncached.append(function.__name__)
         return cast(Function, numba.njit(**_OPTIONS)(function))
+    cached.compile = partial(_compile_despite_cache, cached.compile)
+    return cast(Function, cached)
+
+
+def _compile_despite_cache(compile_for: Callable[[Any], Any], signature: Any) -> Any:
+    """Numba keeps a kernel before it saves it, so after a failure to save, as on a full disk, asking again succeeds."""
+    try:
+        return compile_for(signature)
+    except (OSError, EOFError, UnpicklingError) as failure:
+        reason = getattr(failure, "strerror", None) or str(failure)
+    try:
+        compiled = compile_for(signature)
+    except (OSError, EOFError, UnpicklingError) as error:
+        raise OSError(f"Numba cannot read its cache ({reason}). Set NUMBA_CACHE_DIR to a new folder.") from error
+    _warn_once(
+        f"Numba cannot save to its cache ({reason}), so scgsne compiles its kernels in every process. "
+        "Set the environment variable NUMBA_CACHE_DIR to a folder with room."
+    )
+    return compiled
+
+
+_warn_once = cache(warn)
 
 
 @cache
