@@ -1,5 +1,6 @@
 """Where one map departs from its data: by cell, by group and by pair of groups."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -7,22 +8,21 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist, pdist
-from scipy.stats import rankdata
 
 from .._core.runtime.workers import Workers, blocks, serial_blas
 from .._core.sampling import sample_cells, stream
 from .pieces import Contacts, Gaps, Pieces, members
-from .scores import nearest_on_map
-from .survey import Populations, nearest_cells, smoothed
+from .survey import Populations, Survey, nearest_on_map
 
 MAX_GROUPS = 2000  # two million pairs
 _VISIBLE_GAP = 0.15  # of the map's size; narrower gaps open by chance in sound maps
 _WIDE_GAPS = 1.5  # maps are meant to draw a visible gap between related types, so a false one must be wider
 _EXCESS_EDGES = 10  # on the map for each in the data, so that a weak contact is not called false
-_OWN_CLUSTERS, _LEAST_CELLS_EACH = 15, 50
 _COUNTED_CELLS = 2000
 _COMPARED_CELLS = 500
-_BLOCK_ROWS = 256
+_BLOCK_ROWS = 128
+_COLUMN_BITS = 2**20 - 1
+_DISTANCE_BITS = 2**63 - 1 - _COLUMN_BITS  # without the sign, which rounding can set
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,12 @@ class MapCheck:
     gaps: np.ndarray  # the same for each false gap
 
     @classmethod
-    def run(
-        cls, data: np.ndarray, embedding: np.ndarray, labels: pd.Categorical | None, seed: int, workers: Workers
-    ) -> Self:
+    def run(cls, survey: Survey, embedding: np.ndarray, labels: pd.Categorical | None, seed: int) -> Self:
         """Every category of `labels` must have a cell."""
-        nearest = nearest_cells(data, workers)
-        labels = _own_clusters(smoothed(data, nearest), seed) if labels is None else labels
+        data, nearest, workers = survey.points, survey.nearest, survey.workers
+        labels = survey.clusters(seed) if labels is None else labels
         codes, names = labels.codes.astype(np.intp), labels.categories
-        size = map_size(embedding, seed)
+        size = Survey(embedding, workers).size
         local = local_trust(embedding, nearest, size, seed, workers)
         global_ = global_trust(data, embedding, seed, workers)
 
@@ -90,15 +88,6 @@ class MapCheck:
         return cls(labels, local, global_, *tables, scale, grouped.medians(embedding), *lines)
 
 
-def _own_clusters(denoised: np.ndarray, seed: int) -> pd.Categorical:
-    """Return k-means clusters, numbered from the largest."""
-    rng, count = stream(seed, "own clusters"), np.clip(len(denoised) // _LEAST_CELLS_EACH, 2, _OWN_CLUSTERS)
-    with serial_blas():
-        labels = Populations.by_k_means(denoised, np.arange(len(denoised)), count, rng).labels
-    by_size = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))
-    return pd.Categorical.from_codes(by_size[labels], [str(number) for number in range(len(by_size))])
-
-
 def _tears(pieces: Pieces, nearest: np.ndarray) -> np.ndarray:
     """Return the pairs of pieces of one group that touch in the data."""
     siblings = [pair for of_group in members(pieces.group).values() for pair in combinations(of_group, 2)]
@@ -120,12 +109,6 @@ def _distortion(in_data: np.ndarray, on_map: np.ndarray) -> tuple[float, np.ndar
     scale = float(np.median(on_map[both] / in_data[both])) if both.any() else 1.0
     with np.errstate(divide="ignore", invalid="ignore"):
         return scale, np.where((in_data > 0) | (on_map > 0), np.log2(on_map / (scale * in_data)), 0)
-
-
-def map_size(embedding: np.ndarray, seed: int) -> float:
-    """Return the median distance between cells."""
-    distances = pdist(embedding[sample_cells(len(embedding), 1000, stream(seed, "map size"))])
-    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
 def local_trust(embedding: np.ndarray, nearest: np.ndarray, size: float, seed: int, workers: Workers) -> np.ndarray:
@@ -150,11 +133,40 @@ def local_trust(embedding: np.ndarray, nearest: np.ndarray, size: float, seed: i
 def global_trust(data: np.ndarray, embedding: np.ndarray, seed: int, workers: Workers) -> np.ndarray:
     """Return Spearman's correlation between a cell's distances to other cells in the data and on the map."""
     compared = sample_cells(len(data), _COMPARED_CELLS, stream(seed, "global trust"))
-    sides = [(points, points[compared]) for points in (data, embedding)]
+    sides = [_distance_ranks(points, compared) for points in (data, embedding)]
 
     def correlate(rows: slice) -> np.ndarray:
-        a, b = (rankdata(cdist(points[rows], others), axis=1) - (len(compared) + 1) / 2 for points, others in sides)
-        scale = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
-        return (a * b).sum(axis=1) / np.where(scale > 0, scale, 1)
+        a, b = (ranks(rows) for ranks in sides)
+        scale = np.sqrt(np.vecdot(a, a) * np.vecdot(b, b))
+        return np.vecdot(a, b) / np.where(scale > 0, scale, 1)
 
-    return np.concatenate(workers.map(correlate, blocks(len(data), _BLOCK_ROWS)))
+    with serial_blas():
+        return np.concatenate(workers.map(correlate, blocks(len(data), _BLOCK_ROWS)))
+
+
+def _distance_ranks(points: np.ndarray, compared: np.ndarray) -> Callable[[slice], np.ndarray]:
+    """Return a function that gives, for each cell of some rows, the centred ranks of its distances to `compared`."""
+    origin = np.median(points[compared], axis=0).astype(np.float64)
+    others, places = points[compared] - origin, np.arange(len(compared))
+    others = np.vstack([-2 * others.T, np.vecdot(others, others), np.ones(len(others))])
+
+    def ranks(rows: slice) -> np.ndarray:
+        cells = points[rows] - origin
+        squared = np.column_stack([cells, np.ones(len(cells)), np.vecdot(cells, cells)]) @ others
+        # The last bits of each distance give way to its column, since a sort is far quicker than an argsort.
+        keys = squared.view(np.int64)
+        keys &= _DISTANCE_BITS
+        keys |= places
+        keys.sort(axis=1)
+        in_order = places - places.mean()
+        if (tied := (keys[:, 1:] ^ keys[:, :-1]) <= _COLUMN_BITS).any():
+            first = np.maximum.accumulate(np.where(np.pad(tied, ((0, 0), (1, 0))), 0, places), axis=1)
+            last = np.maximum.accumulate(np.where(np.pad(tied[:, ::-1], ((0, 0), (1, 0))), 0, places), axis=1)
+            in_order = (first - last[:, ::-1]) / 2
+        keys &= _COLUMN_BITS
+        keys += len(places) * np.arange(len(keys))[:, None]
+        found = np.empty(keys.size)
+        found[keys] = in_order
+        return found.reshape(keys.shape)
+
+    return ranks

@@ -9,14 +9,13 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from .._checks import as_choice, as_integer, as_seed
-from .._core.runtime.workers import Workers, serial_blas
-from .._core.sampling import sample_cells, stream
+from .._core.sampling import stream
 from .._errors import InputError
 from .._progress import ProgressBar
 from ..topology._measures import MAX_RTD_POINTS, area_under, count_bars, rtd_of_ranks, wasserstein_distance
 from ..topology._order_complex import edge_ranks, load_engine, n_edges, point_limit, rips_bars
-from .scores import RECALL_CELLS, Recall, merge_correlation, rank_correlation
-from .survey import Populations, nearest_cells, random_half, smoothed
+from .scores import Recall, merge_correlation, rank_correlation
+from .survey import Populations, Survey
 
 MIN_SAMPLE = 4
 _MAX_SAMPLES = 1000
@@ -27,6 +26,8 @@ BETTER = {
     **dict.fromkeys(("betti_distance", "wasserstein", "rtd"), "lower"),
 }
 _RECALL_NEIGHBORS = 10
+# A baseline's RTD takes four times as long as a map's and lies many errors from it, so it gets fewer samples.
+_BASELINE_RTDS = 5
 
 Distances = Callable[[Populations], np.ndarray]  # from a sample to its condensed distances
 
@@ -78,16 +79,6 @@ class SamplingPlan:
             )
         return self.level
 
-    def draw_populations(self, data: np.ndarray, workers: Workers) -> list[Populations]:
-        """Return `sample_size` populations a sample, each time from another half of the cells."""
-
-        def draw(number: int) -> Populations:
-            rng = stream(self.random_state, f"populations {number}")
-            return Populations.by_k_means(data, random_half(len(data), rng), self.sample_size, rng)
-
-        with serial_blas():
-            return workers.map(draw, range(self.n_samples))
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -123,24 +114,21 @@ def between_means(points: np.ndarray) -> Distances:
 class Judge:
     """Measures the data once, then any number of maps against it."""
 
-    def __init__(
-        self, data: np.ndarray, plan: SamplingPlan, workers: Workers, distances: Distances | None = None
-    ) -> None:
+    def __init__(self, survey: Survey, plan: SamplingPlan, distances: Distances | None = None) -> None:
         load_engine("gudhi")  # if it is missing, say so before the work
-        self._data, self._plan, self._workers = data, plan, workers
+        data = survey.points
+        self._n_cells, self._plan, self._workers = len(data), plan, survey.workers
         self.samples = plan.draw(len(data))
         self._cells = self._units = [Populations.of_single_cells(cells) for cells in self.samples]
         of_cells = of_units = distances or between_means(data)
         if plan.level_for(len(data)) == "populations":
-            smooth = smoothed(data, nearest_cells(data, workers))
-            populations = plan.draw_populations(smooth, workers)
+            populations = survey.populations(plan.sample_size, plan.n_samples, plan.random_state)
             if all(len(sample.sizes) == plan.sample_size for sample in populations):  # few distinct cells give fewer
-                self._units, of_units = populations, distances or between_means(smooth)
+                self._units, of_units = populations, distances or between_means(survey.smoothed)
         self.level = "cells" if self._units is self._cells else "populations"
         self._truth = self._measure(of_cells, of_units)
         self.shape = self._shape(self._truth.units)
-        cells = sample_cells(len(data), RECALL_CELLS, stream(plan.random_state, "recall"))
-        self._recall = Recall(data, cells, min(_RECALL_NEIGHBORS, (len(data) - 1) // 2), plan.random_state, workers)
+        self._recall = Recall.of_survey(survey, min(_RECALL_NEIGHBORS, (len(data) - 1) // 2), plan.random_state)
 
     def verdicts(self, maps: Mapping[str, np.ndarray], *, progress: bool) -> dict[str, Verdict]:
         """Judge these maps, and then the baselines."""
@@ -160,9 +148,9 @@ class Judge:
 
     def _random(self, rng: np.random.Generator) -> Verdict:
         """Judge Gaussian points in the plane. A population gets one point: a median would reveal its size."""
-        noise = rng.standard_normal((len(self._data), 2))
+        noise = rng.standard_normal((self._n_cells, 2))
         measured = self._measure(lambda sample: pdist(noise[sample.cells[: len(sample.sizes)]]))
-        return self._verdict(self._recall.of(noise), measured, self._shape(measured.units))
+        return self._verdict(self._recall.by_chance(rng), measured, self._shape(measured.units), _BASELINE_RTDS)
 
     def _shuffled(self, rng: np.random.Generator) -> Verdict:
         """Judge the right shapes on the wrong cells: each sample of the data against the one before it."""
@@ -173,12 +161,13 @@ class Judge:
 
         shape = self.shape
         return self._verdict(
-            self._recall.of(rng.permutation(self._data)),
+            self._recall.by_chance(rng),
             _Measured(unpaired(self._truth.cells), unpaired(self._truth.units)),
             Shape(shape.density, np.roll(shape.betti, 1, axis=0), [shape.loops[-1], *shape.loops[:-1]]),
+            _BASELINE_RTDS,
         )
 
-    def _verdict(self, recalls: np.ndarray, measured: _Measured, shape: Shape) -> Verdict:
+    def _verdict(self, recalls: np.ndarray, measured: _Measured, shape: Shape, n_rtds: int | None = None) -> Verdict:
         pairs = list(zip(self._truth.units, measured.units, strict=True))
         # Recall needs more cells than the samples hold. Its own are dealt out into as many hands.
         hand_means = np.array([hand.mean() for hand in np.array_split(recalls, min(len(pairs), len(recalls)))])
@@ -187,7 +176,7 @@ class Judge:
             "distance_correlation": list(map(rank_correlation, self._truth.cells, measured.cells)),
             "betti_distance": area_under(np.abs(shape.betti - self.shape.betti), shape.density).sum(axis=1),
             "wasserstein": list(map(wasserstein_distance, shape.loops, self.shape.loops)),
-            "rtd": self._workers.map(lambda pair: rtd_of_ranks(*map(edge_ranks, pair)), pairs),
+            "rtd": self._workers.map(lambda pair: rtd_of_ranks(*map(edge_ranks, pair)), pairs[:n_rtds]),
             "h0_correlation": [merge_correlation(*pair) for pair in pairs],
         }
         return Verdict(shape, {name: np.asarray(values) for name, values in scores.items()})

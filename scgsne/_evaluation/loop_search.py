@@ -7,15 +7,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._core.runtime.workers import Workers, serial_blas
+from .._core.runtime.workers import serial_blas
 from .._core.sampling import sample_cells, stream
 from ..topology._circular import Cycles
 from ..topology._order_complex import load_engine
 from .sightings import MOST_LOOPS, Resample, Sighting, consensus, is_round, is_same_loop, path_on
-from .survey import Populations, nearest_cells, smoothed
+from .survey import Populations, Survey
 
 MIN_CELLS = 50
 LEAST_SUPPORT = 0.5
+_POPULATIONS, _LEAST_CELLS_EACH = 200, 2
 _COMPARED_CELLS = 3000
 # Chance leaves voids among a few cells, and denoising widens them: in Gaussian clouds, to twice the gaps around them.
 _FEW_CELLS, _LEAST_DEATH_OVER_BIRTH_OF_FEW = 300, 2.1
@@ -47,12 +48,15 @@ class Loop:
 class LoopSearch:
     """The loops of one representation, most persistent first."""
 
-    def __init__(self, points: np.ndarray, n_resamples: int, seed: int, workers: Workers) -> None:
-        self._workers = workers
+    def __init__(self, survey: Survey, n_resamples: int, seed: int, *, denoise: bool) -> None:
+        self._workers = workers = survey.workers
+        count = min(_POPULATIONS, len(survey.points) // 2 // _LEAST_CELLS_EACH)
+        if denoise:
+            points, halves = survey.smoothed, survey.populations(count, n_resamples, seed)
+        else:
+            points, halves = survey.points, Populations.of_halves(survey.points, count, n_resamples, seed, workers)
         with serial_blas():
-            self._resamples = workers.map(
-                lambda number: Resample.draw(points, stream(seed, f"loop resample {number}")), range(n_resamples)
-            )
+            self._resamples = workers.map(lambda half: Resample.of(points, half), halves)
             compared = points[sample_cells(len(points), _COMPARED_CELLS, stream(seed, "loop agreement"))]
             loops = [self._merged(sightings, points) for sightings in self._agreeing(compared)]
         self.loops = sorted((loop for loop in loops if _is_beyond_chance(loop)), key=lambda loop: -loop.persistence)
@@ -126,11 +130,9 @@ class LoopReport:
     artefact_paths: dict[str, np.ndarray]
 
     @classmethod
-    def run(
-        cls, data: np.ndarray, maps: Mapping[str, np.ndarray], n_resamples: int, seed: int, workers: Workers
-    ) -> Self:
+    def run(cls, survey: Survey, maps: Mapping[str, np.ndarray], n_resamples: int, seed: int) -> Self:
         load_engine("ripser")  # if it is missing, say so before the work
-        search = LoopSearch(smoothed(data, nearest_cells(data, workers)), n_resamples, seed, workers)
+        search = LoopSearch(survey, n_resamples, seed, denoise=True)
         loops = {f"loop{number}": loop for number, loop in enumerate(search.loops, 1)}
         summary = _table(loops)
         for basis, embedding in maps.items():
@@ -139,7 +141,7 @@ class LoopReport:
         drawn_only = [
             (basis, drawn)
             for basis, embedding in maps.items()
-            for drawn in LoopSearch(embedding, n_resamples, seed, workers).loops
+            for drawn in LoopSearch(Survey(embedding, survey.workers), n_resamples, seed, denoise=False).loops
             if not any(is_same_loop(drawn.angles, loop.angles) for loop in search.loops)
         ]
         named = {f"artefact{number}": found for number, found in enumerate(drawn_only, 1)}

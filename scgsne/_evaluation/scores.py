@@ -2,35 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 from scipy.cluster.hierarchy import cophenet, single
-from scipy.spatial import KDTree
 
 from .._core.neighbors.index import NeighborIndex
 from .._core.runtime.workers import Workers, blocks
-from .._core.sampling import stream
+from .._core.sampling import sample_cells, stream
+from .survey import MAP_DIMENSIONS, Survey, nearest_on_map
 
 RECALL_CELLS = 5000
 _MAX_EXACT_QUERIES = 20_000
 _TIED = 1e-6  # relative, between squared distances
 _BLOCK_VALUES = 2**18
 _PLACE_BITS = np.uint64(2**32 - 1)
-_PARTING = 1e-11  # of a cell's distance from the middle of the map: under float32's precision, and over float64's
-
-
-def nearest_on_map(embedding: np.ndarray, cells: np.ndarray, count: int, seed: int, workers: Workers) -> np.ndarray:
-    """Return a row of neighbours for each of `cells`, without the cell itself.
-
-    Every cell is first moved a little at random. That breaks ties, and parts copies, which make a tree quadratic.
-    """
-    points = embedding - np.median(embedding, axis=0).astype(np.float64)
-    points /= np.abs(points).max() or 1
-    reach = np.abs(points).max(axis=1, keepdims=True)
-    reach += reach.min(where=reach > 0, initial=1)
-    points += _PARTING * reach * stream(seed, "map ties").standard_normal(points.shape)
-    tree, others = KDTree(points), range(2, count + 2)
-    return np.concatenate(workers.map(lambda rows: tree.query(points[cells[rows]], others)[1], blocks(len(cells))))
 
 
 class Recall:
@@ -40,16 +26,33 @@ class Recall:
     the map are broken at random, so a map earns nothing from the order of the rows.
     """
 
-    def __init__(self, data: np.ndarray, cells: np.ndarray, k: int, seed: int, workers: Workers) -> None:
+    def __init__(
+        self, data: np.ndarray, cells: np.ndarray, k: int, seed: int, workers: Workers, known: np.ndarray | None = None
+    ) -> None:
+        """`known` has a row of at least `k` neighbours in the data for each of `cells`, and spares their search."""
         self._data, self._cells, self._k, self._seed, self._workers = data, cells, k, seed, workers
-        self._reach = self._squared_distances(self._nearest(data)).max(axis=1, keepdims=True) * (1 + _TIED)
+        squared = np.sort(self._squared_distances(self._nearest(data) if known is None else known), axis=1)
+        self._reach = squared[:, k - 1, None] * (1 + _TIED)
+
+    @classmethod
+    def of_survey(cls, survey: Survey, k: int, seed: int) -> Self:
+        cells = sample_cells(len(survey.points), RECALL_CELLS, stream(seed, "recall"))
+        return cls(survey.points, cells, k, seed, survey.workers, survey.nearest[cells])
 
     def of(self, embedding: np.ndarray) -> np.ndarray:
         """Return the share of neighbours that the map keeps, for each of the cells."""
-        return (self._squared_distances(self._nearest(embedding)) <= self._reach).mean(axis=1)
+        return self._kept(self._nearest(embedding))
+
+    def by_chance(self, rng: np.random.Generator) -> np.ndarray:
+        """Return the same for a map on which other cells, drawn at random, are the neighbours."""
+        n_cells = len(self._data)
+        return self._kept((self._cells[:, None] + rng.integers(1, n_cells, (len(self._cells), self._k))) % n_cells)
+
+    def _kept(self, others: np.ndarray) -> np.ndarray:
+        return (self._squared_distances(others) <= self._reach).mean(axis=1)
 
     def _nearest(self, points: np.ndarray) -> np.ndarray:
-        if points.shape[1] <= 3:
+        if points.shape[1] <= MAP_DIMENSIONS:
             return nearest_on_map(points, self._cells, self._k, self._seed, self._workers)
         order = stream(self._seed, "recall ties").permutation(len(points))
         index = NeighborIndex(points[order], self._workers, exact=len(self._cells) <= _MAX_EXACT_QUERIES)

@@ -9,11 +9,9 @@ from scipy.stats import rankdata
 
 from .._core.runtime.workers import blocks
 from ..topology._circular import Cycles
-from .survey import Populations, random_half
+from .survey import Populations
 
 MOST_LOOPS = 6
-_POPULATIONS = 200
-_LEAST_CELLS_EACH = 2
 # A few clusters that merely stand around an empty space die by 1.3 times their birth, in PBMCs; the cell cycle
 # of neural progenitors dies at 1.5 to 2 times.
 _LEAST_DEATH_OVER_BIRTH = 1.4
@@ -58,9 +56,7 @@ class Resample:
     sightings: list[Sighting]
 
     @classmethod
-    def draw(cls, points: np.ndarray, rng: np.random.Generator) -> Self:
-        cells = random_half(len(points), rng)
-        populations = Populations.by_k_means(points, cells, min(_POPULATIONS, len(cells) // _LEAST_CELLS_EACH), rng)
+    def of(cls, points: np.ndarray, populations: Populations) -> Self:
         cycles = Cycles(centres := populations.means(points))
         found = [
             Sighting(cycles.bars[bar], centres, cycles.angles(bar), cycles.bars) for bar in _standing_out(cycles.bars)

@@ -1,22 +1,28 @@
 """What maps are held to: the data's neighbours, walks along them, and small populations of similar cells."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.cluster.vq import vq
+from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
 from .._core.neighbors.finding import find_neighbors
-from .._core.runtime.workers import Workers
-from .._core.sampling import sample_cells
+from .._core.runtime.workers import Workers, blocks, serial_blas
+from .._core.sampling import sample_cells, stream
 from .._core.settings import Settings
 
 _MOST_RESAMPLED_CELLS = 5000
 _ROUNDS = 8
 _NEIGHBORS = 14  # what sc.pp.neighbors stores
+_CLUSTERS, _LEAST_CELLS_EACH = 15, 50
+MAP_DIMENSIONS = 3  # at most
+ROUNDING = 1e-5  # of a distance; what float32 loses when a map is turned and moved
+_PARTING = 1e-11  # of a cell's distance from the middle of the map: under float32's precision, and over float64's
 
 
 @dataclass(frozen=True)
@@ -34,20 +40,29 @@ class Populations:
         return cls(cells, np.arange(len(cells)))
 
     @classmethod
+    def of_halves(
+        cls, points: np.ndarray, count: int, n_samples: int, seed: int, workers: Workers
+    ) -> list["Populations"]:
+        def draw(number: int) -> Populations:
+            rng = stream(seed, f"populations {number}")
+            half = sample_cells(len(points), min(len(points) // 2, _MOST_RESAMPLED_CELLS), rng)
+            return cls.by_k_means(points, half, count, rng)
+
+        with serial_blas():
+            return workers.map(draw, range(n_samples))
+
+    @classmethod
     def by_k_means(cls, points: np.ndarray, cells: np.ndarray, count: int, rng: np.random.Generator) -> Self:
         """Make `count` populations, or fewer if the cells repeat. Hold BLAS to one thread around this call."""
-        from sklearn.cluster import kmeans_plusplus
-
         # scikit-learn's KMeans would start threads of its own, whose number changes its result.
         centred = points[cells].astype(np.float64)
         centred -= centred.mean(axis=0)
         centred /= np.abs(centred).max() or 1
-        chosen, seed = centred.astype(np.float32), int(rng.integers(2**31))
-        centres = kmeans_plusplus(centred, min(count, len(cells)), random_state=seed, n_local_trials=1)[0]
+        chosen, centres = centred.astype(np.float32), _spread_out(centred, min(count, len(cells)), rng)
         for _ in range(_ROUNDS):
             nearest = vq(chosen, centres.astype(np.float32), check_finite=False)[0]
-            labels = np.unique(nearest, return_inverse=True)[1]
-            centres = cls(np.arange(len(cells)), labels).means(chosen)
+            labels = (np.cumsum(np.bincount(nearest) > 0) - 1)[nearest]
+            centres = cls(cells, labels)._averaging() @ chosen
         return cls(cells, labels)
 
     @property
@@ -60,34 +75,121 @@ class Populations:
         return sparse.csr_array((1 / sizes[self.labels], (self.labels, self.cells)), (len(sizes), n_cells))
 
     def means(self, points: np.ndarray) -> np.ndarray:
-        among_themselves = Populations(np.arange(len(self.cells)), self.labels)
-        return among_themselves.shares(len(self.cells)) @ points[self.cells]
+        return self._averaging() @ points[self.cells]
+
+    def _averaging(self) -> sparse.csc_array:
+        return sparse.csc_array((1 / self.sizes[self.labels], self.labels, np.arange(len(self.labels) + 1)))
 
     def medians(self, points: np.ndarray) -> np.ndarray:
         """Place each population on a map. Unlike a mean, this does not fall into the gap of a torn population."""
         return pd.DataFrame(points[self.cells], dtype=np.float64).groupby(self.labels).median().to_numpy()
 
 
-def random_half(n_cells: int, rng: np.random.Generator) -> np.ndarray:
-    return sample_cells(n_cells, min(n_cells // 2, _MOST_RESAMPLED_CELLS), rng)
+def _spread_out(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw the first centres as k-means++ does. scikit-learn's function for it took a tenth of a comparison."""
+    norms, squared = np.einsum("ij,ij->i", points, points), np.full(len(points), np.inf)
+    centres = [rng.integers(len(points))]
+    for share in rng.random(count - 1):
+        np.minimum(squared, np.abs(points @ (-2 * points[centres[-1]]) + norms + norms[centres[-1]]), out=squared)
+        totals = squared.cumsum()
+        centres.append(totals.searchsorted(share * totals[-1]))
+    return points[centres]
 
 
-def nearest_cells(data: np.ndarray, workers: Workers) -> np.ndarray:
-    """Return a row of neighbours a cell. Where the search found too few, the cell itself fills the row."""
-    found = find_neighbors(data, Settings(n_neighbors=_NEIGHBORS), workers)
-    return np.where(np.isfinite(found.squared_distances), found.indices, np.arange(len(data))[:, None])
+class Survey:
+    """What the checks need to know of some points, the data's or a map's. Each part is computed once, when first used.
 
-
-def smoothed(data: np.ndarray, nearest: np.ndarray) -> np.ndarray:
-    """Replace each cell, twice, by the plain mean of itself and its neighbours in the symmetrised graph.
-
-    This is stronger than the map's own denoising, under which a noisy ring of 100 cells is lost.
+    Keep one for the data while `workers` run, and hand it to the checks of all their maps.
     """
-    sources = np.repeat(np.arange(len(data)), nearest.shape[1])
-    directed = sparse.csr_array((np.ones(nearest.size, bool), (sources, nearest.ravel())), (len(data),) * 2)
-    graph = (directed + directed.T + sparse.eye_array(len(data), dtype=bool)).astype(data.dtype)
-    shares = sparse.diags_array(1 / graph.sum(axis=1)) @ graph
-    return shares @ (shares @ (data - data.mean(axis=0, dtype=np.float64).astype(data.dtype)))
+
+    def __init__(self, points: np.ndarray, workers: Workers) -> None:
+        self.points, self.workers = points, workers
+        self._populations: dict[tuple[int, int, int], list[Populations]] = {}
+        self._clusters: dict[int, pd.Categorical] = {}
+
+    @cached_property
+    def nearest(self) -> np.ndarray:
+        """A row of neighbours a cell. Where the search found too few, the cell itself fills the row."""
+        cells = np.arange(len(self.points), dtype=np.int32)
+        if self.points.shape[1] <= MAP_DIMENSIONS:
+            return nearest_on_map(self.points, cells, min(_NEIGHBORS, len(cells) - 1), 0, self.workers)
+        found = find_neighbors(self.points, Settings(n_neighbors=_NEIGHBORS), self.workers)
+        return np.where(np.isfinite(found.squared_distances), found.indices, cells[:, None])
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The distances to `nearest`."""
+        return self.lengths_to(self.nearest)
+
+    def lengths_to(self, others: np.ndarray) -> np.ndarray:
+        """Return the distances from each cell to its row of `others`."""
+
+        def measure(rows: slice) -> np.ndarray:
+            offsets = (self.points.take(others[rows], axis=0) - self.points[rows, None]).astype(np.float64)
+            return np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets))
+
+        return np.concatenate(self.workers.map(measure, blocks(len(others), 2**14 // self.points.shape[1])))
+
+    @cached_property
+    def size(self) -> float:
+        """The median distance between cells."""
+        distances = pdist(self.points[sample_cells(len(self.points), 1000, stream(0, "map size"))])
+        distances = distances[distances > ROUNDING * np.quantile(distances, 0.99)]
+        return float(np.median(distances)) if len(distances) else 1.0
+
+    @cached_property
+    def smoothed(self) -> np.ndarray:
+        """Each cell replaced, twice, by the plain mean of itself and its neighbours in the symmetrised graph.
+
+        This is stronger than the map's own denoising, under which a noisy ring of 100 cells is lost.
+        """
+        data, nearest = self.points, self.nearest
+        sources = np.repeat(np.arange(len(data), dtype=np.int32), nearest.shape[1])
+        directed = sparse.csr_array((np.ones(nearest.size, bool), (sources, nearest.ravel())), (len(data),) * 2)
+        shares = (directed + directed.T + sparse.eye_array(len(data), dtype=bool)).astype(data.dtype)
+        degrees = np.diff(shares.indptr)
+        shares.data /= np.repeat(degrees, degrees)
+        return shares @ (shares @ (data - data.mean(axis=0, dtype=np.float64).astype(data.dtype)))
+
+    def populations(self, count: int, n_samples: int, seed: int) -> list[Populations]:
+        """Return `count` populations of the smoothed cells, each time from another half of them."""
+        if (key := (count, n_samples, seed)) not in self._populations:
+            self._populations[key] = Populations.of_halves(self.smoothed, *key, self.workers)
+        return self._populations[key]
+
+    def clusters(self, seed: int) -> pd.Categorical:
+        """Return a few k-means clusters of all cells, numbered from the largest."""
+        if seed not in self._clusters:
+            smoothed, count = self.smoothed, np.clip(len(self.points) // _LEAST_CELLS_EACH, 2, _CLUSTERS)
+            with serial_blas():
+                found = Populations.by_k_means(smoothed, np.arange(len(smoothed)), count, stream(seed, "own clusters"))
+            labels = numbered_by_size(found.labels)
+            self._clusters[seed] = pd.Categorical.from_codes(labels, list(map(str, range(len(found.sizes)))))
+        return self._clusters[seed]
+
+
+def numbered_by_size(labels: np.ndarray) -> np.ndarray:
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+
+
+def nearest_on_map(embedding: np.ndarray, cells: np.ndarray, count: int, seed: int, workers: Workers) -> np.ndarray:
+    """Return a row of neighbours for each of `cells`, without the cell itself.
+
+    Every cell is first moved a little at random. That breaks ties, and parts copies, which make a tree quadratic.
+    """
+    points = embedding - np.median(embedding, axis=0).astype(np.float64)
+    points /= np.abs(points).max() or 1
+    reach = np.abs(points).max(axis=1, keepdims=True)
+    reach += reach.min(where=reach > 0, initial=1)
+    points += _PARTING * reach * stream(seed, "map ties").standard_normal(points.shape)
+    tree, nearest = KDTree(points), np.empty((len(cells), count), np.int32)
+    by_place = np.argsort(np.argsort(tree.indices)[cells])  # so that queries in turn read the same memory
+
+    def search(rows: slice) -> None:
+        nearest[by_place[rows]] = tree.query(points[cells[by_place[rows]]], count + 1)[1][:, 1:]
+
+    workers.map(search, blocks(len(cells)))
+    return nearest
 
 
 class Diffusion:

@@ -13,6 +13,7 @@ from .._core.runtime.workers import Workers
 from .._core.settings import Settings, as_lam
 from .._errors import InputError
 from .judge import Judge, SamplingPlan, Verdict, score_table, standard_error
+from .survey import Survey
 
 DEFAULT_LAMS = (0.0, 1.0, 2.5, 5.0, 10.0)
 LEAST_RECALL_SHARE = 0.9  # of the recall at λ = 0
@@ -47,7 +48,7 @@ def sweep(
     *,
     progress: bool,
 ) -> Sweep:
-    judge = Judge(points, plan, workers)
+    judge = Judge(Survey(points, workers), plan)
     fits = {lam: fit_map(problem, lam, settings, workers, progress=progress) for lam in lams}
     verdicts = {lam: judge.verdict(fit.embedding) for lam, fit in fits.items()}
     healthy = {lam: verdicts[lam].scores for lam, fit in fits.items() if not is_collapsed(fit)}

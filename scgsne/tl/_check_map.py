@@ -12,6 +12,7 @@ from .._checks import RandomState, as_seed
 from .._core.runtime.workers import Workers
 from .._evaluation.check import MAX_GROUPS, MapCheck
 from .._evaluation.findings import map_findings
+from .._evaluation.survey import Survey
 
 
 def check_map(
@@ -88,7 +89,7 @@ def check_map(
     with Workers(n_jobs) as workers:
         given = Comparison.read(adata, maps, Request(use_rep, n_pcs, neighbors_key), rows, workers)
         _scanpy.info(f"checking {basis!r} against {given.source.representation}")
-        check = MapCheck.run(given.data, given.maps[basis], labels, seed, workers)
+        check = MapCheck.run(Survey(given.data, workers), given.maps[basis], labels, seed)
 
     sentences = map_findings(check.groups, check.pairs, check.scale, check.local)
     scores = {f"{stem}_local": check.local, f"{stem}_global": check.global_}

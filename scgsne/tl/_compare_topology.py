@@ -17,7 +17,7 @@ from .._core.runtime.workers import Workers
 from .._errors import InputError
 from .._evaluation.findings import format_summary
 from .._evaluation.judge import BASELINES, BETTER, Distances, Judge, SamplingPlan, Shape, score_table, standard_error
-from .._evaluation.survey import Diffusion, nearest_cells
+from .._evaluation.survey import Diffusion, Survey
 
 
 def compare_topology(
@@ -111,8 +111,8 @@ def compare_topology(
     with Workers(n_jobs) as workers:
         given = Comparison.read(adata, maps, Request(use_rep, n_pcs, neighbors_key), rows, workers)
         _scanpy.info(f"comparing the topology of {list(maps)} with {given.source.representation}")
-        distances = _diffusion(given.source, given.data, steps, workers) if diffuses else None
-        judge = Judge(given.data, plan, workers, distances)
+        survey = Survey(given.data, workers)
+        judge = Judge(survey, plan, _diffusion(given.source, survey, steps) if diffuses else None)
         verdicts = judge.verdicts(given.maps, progress=_scanpy.shows_progress())
 
     samples = judge.samples if rows is None else rows[judge.samples]
@@ -132,14 +132,14 @@ def compare_topology(
     return output.write({uns_key: record}, new_pca=given.source.representation.new_pca)
 
 
-def _diffusion(source: Source, data: np.ndarray, steps: int, workers: Workers) -> Distances:
+def _diffusion(source: Source, survey: Survey, steps: int) -> Distances:
     source.announce()
+    n_cells = len(survey.points)
     if source.edges is not None:
         walk = Diffusion(source.edges.indices, np.isfinite(source.edges.lengths), steps)
     else:
-        nearest = nearest_cells(data, workers)
-        walk = Diffusion(nearest, nearest != np.arange(len(data))[:, None], steps)
-    return lambda sample: walk.distances(sample.shares(len(data)))
+        walk = Diffusion(survey.nearest, survey.nearest != np.arange(n_cells)[:, None], steps)
+    return lambda sample: walk.distances(sample.shares(n_cells))
 
 
 def _stored(shape: Shape) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from .._checks import RandomState, as_integer, as_seed
 from .._core.runtime.workers import Workers
 from .._evaluation.findings import loop_findings
 from .._evaluation.loop_search import MIN_CELLS, LoopReport
+from .._evaluation.survey import Survey
 
 
 def find_loops(
@@ -90,7 +91,7 @@ def find_loops(
     with Workers(n_jobs) as workers:
         given = Comparison.read(adata, maps, Request(use_rep, n_pcs, neighbors_key), rows, workers, MIN_CELLS)
         _scanpy.info(f"searching for loops in {given.source.representation}")
-        report = LoopReport.run(given.data, given.maps, n_resamples, seed, workers)
+        report = LoopReport.run(Survey(given.data, workers), given.maps, n_resamples, seed)
 
     columns = {f"{prefix}{name}_angle": given.for_all_cells(angles) for name, angles in report.angles.items()}
     obsolete = [f"{prefix}{name}_angle" for name in earlier_loops]

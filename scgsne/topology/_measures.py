@@ -192,5 +192,5 @@ def rtd_of_ranks(first: np.ndarray, second: np.ndarray) -> float:
 
 def _cross_barcode_length(a: np.ndarray, b: np.ndarray) -> float:
     upper = np.where(np.tri(len(a), k=-1, dtype=bool), np.inf, a)
-    (bars,) = rips_bars(np.block([[np.zeros_like(a), upper.T], [upper, np.minimum(a, b)]]), range(1, 2))
+    (bars,) = rips_bars(np.block([[np.minimum(a, b), upper], [upper.T, np.zeros_like(a)]]), range(1, 2))
     return float((bars[:, 1] - bars[:, 0]).sum())
