@@ -1,4 +1,4 @@
-"""Progress bars that appear only on long runs, and keeping a run quiet."""
+"""Progress bars that appear only on long runs that someone can watch, and keeping a run quiet."""
 
 import io
 import sys
@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from tqdm import tqdm
 
 _QUIET_SECONDS = 2.0
+_NOTEBOOKS = ("ipykernel", "marimo")  # the packages whose streams end in a notebook's cell
 
 
 class ProgressBar(tqdm):
@@ -15,9 +16,8 @@ class ProgressBar(tqdm):
     _all_hidden = False
 
     def __init__(self, total: int, label: str, *, shown: bool) -> None:
-        super().__init__(
-            total=total, desc=label, disable=self._all_hidden or not shown, delay=_QUIET_SECONDS, leave=False
-        )
+        is_drawn = shown and not self._all_hidden and _is_watched(sys.stderr)
+        super().__init__(total=total, desc=label, disable=not is_drawn, delay=_QUIET_SECONDS, leave=False)
 
     @classmethod
     @contextmanager
@@ -29,12 +29,17 @@ class ProgressBar(tqdm):
             cls._all_hidden = False
 
 
+def _is_watched(stream: object) -> bool:
+    """False for a file or a pipe, which would keep every state of the bar."""
+    in_notebook = any(kind.__module__.partition(".")[0] in _NOTEBOOKS for kind in type(stream).__mro__)
+    return in_notebook or (hasattr(stream, "isatty") and stream.isatty())
+
+
 @contextmanager
 def quieted(quiet: bool) -> Iterator[None]:
-    """Draw progress only on a terminal, and with `quiet` print nothing."""
+    """With `quiet`, draw no progress and print nothing."""
     with ExitStack() as stack:
-        if quiet or not sys.stderr.isatty():
-            stack.enter_context(ProgressBar.all_hidden())
         if quiet:
+            stack.enter_context(ProgressBar.all_hidden())
             stack.enter_context(redirect_stdout(io.StringIO()))
         yield

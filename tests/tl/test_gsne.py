@@ -1,4 +1,6 @@
 import inspect
+import io
+import sys
 from dataclasses import asdict
 
 import anndata as ad
@@ -77,12 +79,17 @@ def test_a_perplexity_is_lowered_to_fit(points, n_cells):
     assert result.uns["gsne"]["params"]["perplexity"] == (n_cells - 1) / 2
 
 
-@pytest.mark.parametrize(("verbosity", "shown"), [(0, False), (1, True)])
-def test_progress_follows_scanpys_verbosity(adata, log, capsys, monkeypatch, verbosity, shown):
+@pytest.mark.parametrize(
+    ("verbosity", "place", "shown"),
+    [(0, "terminal", False), (1, "terminal", True), (1, "ipykernel.iostream", True), (1, "file", False)],
+)
+def test_progress_is_drawn_where_it_is_watched(adata, log, monkeypatch, verbosity, place, shown):
+    stream = type("Stream", (io.StringIO,), {"__module__": place, "isatty": lambda _: place == "terminal"})()
+    monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
     sc.settings.verbosity, before = verbosity, log.getvalue()
     scgsne.tl.gsne(adata, n_iter=5)
-    assert ("g-SNE" in capsys.readouterr().err) == shown
+    assert ("g-SNE" in stream.getvalue()) == shown
     assert log.getvalue() == before
 
 
