@@ -102,14 +102,15 @@ def changes_since(catalog: Catalog, record: Mapping[str, Any], keys: Iterable[st
     wanted = None if keys is None else {record["params"]["use_rep"], *keys}
     for stored in inputs["matrices"].values():
         # A matrix that has been deleted contradicts nothing.
-        if (key := str(stored["key"])) not in (*catalog.obsm, "X") or (wanted is not None and key not in wanted):
+        if catalog.find(key := str(stored["key"])) != key or (wanted is not None and key not in wanted):
             continue
         try:
             now = fingerprint(catalog.whole(key).first(int(stored["n_columns"])).values(inputs.get("rows")))
         except InputError:
             now = None
         if now != stored["fingerprint"]:
-            return f"{'`X`' if key == 'X' else f'`obsm[{key!r}]`'} has changed, or the cells are in another order"
+            name = f"obsm[{key!r}]" if key in catalog.obsm else key
+            return f"`{name}` has changed, or the cells are in another order"
     return None
 
 
