@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._adata.accessors import plain_key
 from .._adata.read.catalog import Catalog
 from .._adata.read.results import (
     check_keys,
@@ -59,7 +60,7 @@ def check_map(
     >>> axes = scgsne.pl.check_map(adata, "umap", show=False)
     """
     catalog = Catalog.of(adata)
-    record = stored_result(adata, check_keys(str(basis))["check"] if key is None else key, "check")
+    record = stored_result(adata, check_keys(str(plain_key(basis, "obsm")))["check"] if key is None else key, "check")
     params = record["params"]
     obsm_key = map_key(adata, str(params["basis"]))
     require_fresh(catalog, record, "check_map", [obsm_key])

@@ -3,6 +3,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import _scanpy
+from .._adata.accessors import plain_key
 from .._adata.read.catalog import Catalog
 from .._adata.read.maps import Comparison, masked_rows, read_groups
 from .._adata.read.source import Request
@@ -78,6 +79,7 @@ def check_map(
     [np.int64(95), np.False_]
     """
     output, catalog = Output(adata, copy), Catalog.of(adata)
+    basis, groupby = plain_key(basis, "obsm", adata.obsm), plain_key(groupby, "obs", adata.obs.columns)
     seed, key = as_seed(random_state), catalog.obsm_key(as_key("basis", basis))
     maps = {basis: catalog.map(key, to_draw=True)}
     stem = key.removeprefix("X_") if key_added is None else as_key("key_added", key_added)

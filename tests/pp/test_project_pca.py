@@ -3,6 +3,7 @@ import warnings
 import anndata as ad
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import scanpy as sc
 from scipy import sparse
@@ -11,10 +12,11 @@ from sklearn.decomposition import PCA
 import scgsne
 from scgsne import InputError
 
-from ..helpers import saved_and_read, untouched
+from ..helpers import real_data, saved_and_read, untouched
 
 N_GENES, N_COMPS = 120, 6
 GENES = np.array([f"gene{i}" for i in range(N_GENES)])
+NUMBERS = np.arange(N_GENES).astype(str)
 VARIABLE = np.arange(N_GENES) % 3 > 0
 
 
@@ -35,7 +37,7 @@ KNOWN, NEW = np.split(log_normalised(COUNTS), [300])
 
 def with_genes(values, names=GENES):
     with warnings.catch_warnings(action="ignore"):  # of repeated names
-        return ad.AnnData(values.copy(), var={"var_names": names}, uns={"log1p": {}})
+        return ad.AnnData(values.copy(), var={"var_names": names})
 
 
 def expected(new=NEW, *, genes=slice(None), scale=True, centre=True, clip=np.inf):
@@ -91,6 +93,13 @@ def forget_moments(adata):
     del adata.var["mean"], adata.var["std"]
 
 
+def number_raw(*, column):
+    def step(adata):
+        adata.raw = ad.AnnData(KNOWN, var=pd.DataFrame({"features": GENES} if column else {}, NUMBERS))
+
+    return step
+
+
 def projected(query, reference, **options):
     return scgsne.pp.project_pca(query, reference, copy=True, **options).obsm["X_pca"]
 
@@ -108,6 +117,7 @@ def reference():
         pytest.param([scaled()], {}, {}, id="scaled"),
         pytest.param([mask_genes, scaled(max_value=10)], {}, {"clip": 10, "genes": VARIABLE}, id="clipped, masked"),
         pytest.param([subset_genes, scaled(max_value=2.5)], {}, {"clip": 2.5, "genes": VARIABLE}, id="subset"),
+        pytest.param([scaled(max_value=np.pi)], {}, {"clip": np.pi}, id="clipped at any number"),
         pytest.param([scaled(max_value=6, zero_center=False)], {}, {"clip": 6, "centre": False}, id="not centred"),
         pytest.param([keep_layer, scaled(layer="kept", max_value=4)], {"layer": "kept"}, {"clip": 4}, id="layer"),
         pytest.param([keep_layer, scaled(layer="kept")], {}, {"scale": False}, id="another layer scaled"),
@@ -117,6 +127,13 @@ def reference():
             {},
             {"clip": 10, "genes": VARIABLE},
             id="only raw tells the scaling",
+        ),
+        pytest.param([scaled(), forget_moments, number_raw(column=False)], {}, {}, id="raw is numbered"),
+        pytest.param(
+            [subset_genes, scaled(), forget_moments, number_raw(column=True)],
+            {},
+            {"genes": VARIABLE},
+            id="raw has its names in a column",
         ),
     ],
 )
@@ -133,7 +150,9 @@ def test_a_pca_without_centring_under_its_own_key():
     np.testing.assert_allclose(query.obsm["svd"], NEW @ reference.varm["svd"], atol=1e-3)
 
 
-@pytest.mark.parametrize("options", [{}, {"max_value": 10}, {"max_value": 10, "zero_center": False}])
+@pytest.mark.parametrize(
+    "options", [{}, {"max_value": 10}, {"max_value": 8.76}, {"max_value": 10, "zero_center": False}]
+)
 def test_a_reference_that_lost_its_scaled_values_and_some_cells(options):
     reference = prepared(keep_layer, scaled(**options))
     reference.X = COUNTS[:300]
@@ -182,6 +201,10 @@ def test_repeated_names_matter_only_where_they_are_ambiguous():
         (sparse.csr_matrix(COUNTS[300:].astype(int)), GENES, "raw counts"),
         (NEW - NEW.mean(axis=0), GENES, "already scaled"),
         (np.expm1(NEW), GENES, "log1p"),
+        (np.log1p(NEW), GENES, "log1p` twice"),
+        (np.log1p(NEW[:1]), GENES, "log1p` twice"),
+        (NEW / np.log(2), GENES, "in base 2"),
+        (np.log1p(COUNTS[300:]), GENES, "not normalised before"),
         (NEW, np.char.upper(GENES), "lacks 120 of the 120.*'GENE0'"),
         (np.where(np.arange(60)[:, None] == 7, np.inf, NEW), GENES, "in 1 cell, the first at row 7"),
     ],
@@ -192,21 +215,137 @@ def test_an_unfit_query_is_refused(reference, values, names, message):
         scgsne.pp.project_pca(query, reference)
 
 
-def test_another_total_is_flagged(reference):
-    with pytest.warns(UserWarning, match="target_sum"):
-        projected(with_genes(log_normalised(COUNTS[300:], 2000)), reference)
+@pytest.mark.parametrize("undo", [np.asarray, np.expm1])
+@pytest.mark.parametrize(
+    ("total", "n_cells", "ratio"), [(4000, 60, r"0\.[34]\d*"), (5e5, 60, r"(4[5-9]|5[0-5])"), (2000, 1, r"0\.[12]\d*")]
+)
+def test_another_total_is_flagged(undo, total, n_cells, ratio):
+    query = with_genes(undo(log_normalised(COUNTS[300 : 300 + n_cells], total)))
+    with pytest.warns(UserWarning, match=f"are {ratio} times.*target_sum"):
+        projected(query, pca(with_genes(undo(KNOWN))))
+
+
+def test_values_logged_twice_are_flagged_where_they_were_never_whole_counts():
+    values = log_normalised(COUNTS * np.random.default_rng(0).lognormal(0, 0.2, COUNTS.shape))
+    with pytest.warns(UserWarning, match="log1p` equally often"):
+        projected(with_genes(np.log1p(values[300:])), pca(with_genes(values[:300])))
+
+
+@pytest.mark.parametrize("filling", [0, np.nan])
+def test_padded_genes_count_as_missing(filling):
+    padded, filled = NEW.copy(), NEW.copy()
+    padded[:, 70::6], filled[:, 70::6] = filling, KNOWN[:, 70::6].mean(axis=0)
+    with pytest.warns(UserWarning, match="lacks 9 of the 120 genes"):
+        query = scgsne.pp.project_pca(with_genes(padded), prepared(), copy=True)
+    assert_same(query.obsm["X_pca"], expected(filled, scale=False))
+    assert list(query.uns["pca"]["missing_genes"]) == list(GENES[70::6])
+
+
+def test_a_batch_that_an_outer_join_padded_is_named(reference):
+    parts = {"full": with_genes(NEW[:30]), "panel": with_genes(NEW[30:])[:, np.arange(N_GENES) % 4 > 0]}
+    query = ad.concat(parts, join="outer", label="run", index_unique="-", fill_value=0)
+    with pytest.warns(UserWarning, match=r"`obs\['run'\]` is 'panel'"):
+        projected(query, reference)
+
+
+def test_genes_are_matched_by_a_column_of_either_side(reference):
+    ids = np.char.add("ENSG", NUMBERS)
+    query, by_id = with_genes(NEW[:, ::-1], ids[::-1]), reference.copy()
+    query.var["symbol"], by_id.var["id"] = pd.Categorical(GENES[::-1]), ids
+    with pytest.raises(InputError, match="gene_symbols='symbol'"):
+        projected(query, reference)
+    assert_same(projected(query, reference, gene_symbols="symbol"), expected(clip=10))
+    assert_same(projected(query, by_id, gene_symbols="id"), expected(clip=10))
+    with pytest.raises(KeyError, match="'symbol'"):
+        projected(query, reference, gene_symbols="name")
+    query.var["symbol"] = [*GENES[:2:-1], None, "gene0", "gene0"]
+    with pytest.warns(UserWarning, match="lacks 3 of.*'gene0', 'gene1', 'gene2'"):
+        projected(query, reference, gene_symbols="symbol")
+
+
+def test_names_that_are_not_names():
+    numbered, order = pca(with_genes(KNOWN, NUMBERS)), np.random.default_rng(0).permutation(N_GENES)
+    assert_same(projected(with_genes(NEW, NUMBERS), numbered), expected(scale=False))
+    with pytest.raises(InputError, match="mere numbers"):
+        projected(with_genes(NEW[:, order], NUMBERS), numbered)
+    with pytest.raises(InputError, match="numbered 0 to 118"):
+        projected(with_genes(NEW[:, 1:], NUMBERS[:-1]), numbered)
+    with pytest.warns(UserWarning, match="order of the columns"):
+        projected(with_genes(NEW[:, order]), prepared())
+
+    query = with_genes(NEW[:, order], NUMBERS)
+    query.var["features"], numbered.var["features"] = GENES[order], GENES
+    with pytest.raises(InputError, match=r"row numbers.*gene_symbols='features'"):
+        projected(query, numbered)
+    assert_same(projected(query, numbered, gene_symbols="features"), expected(scale=False))
+
+    names = np.array([*GENES[:-2], "nan", "nan-1"])
+    with pytest.warns(UserWarning, match="lacks 2 of"):
+        projected(with_genes(NEW[:, ::-1], names[::-1]), pca(with_genes(KNOWN, names)))
+
+
+def test_the_loadings_that_fit_are_taken():
+    reference = prepared()
+    reference.varm["X_pca"] = prepared(mask_genes).varm["PCs"]
+    assert_same(projected(with_genes(NEW), reference), expected(scale=False))
+
+
+def test_a_gene_of_one_cell_is_no_sign_of_clipping():
+    known, new = KNOWN[:100].copy(), NEW.copy()
+    known[:, :2] = np.eye(100, 2)  # both scale to exactly 9.9
+    new[0, 0] = new[0][new[0] > 0].min()
+    reference = with_genes(known)
+    sc.pp.scale(reference)
+    wanted = (new - reference.var["mean"].to_numpy()) / reference.var["std"].to_numpy() @ pca(reference).varm["PCs"]
+    np.testing.assert_allclose(projected(with_genes(new), reference), wanted, atol=1e-3)
+
+
+def test_a_harmony_reference_is_pointed_to_symphony(reference):
+    corrected = reference.copy()
+    corrected.obsm["X_pca_harmony"] = corrected.obsm["X_pca"] + 1
+    scgsne.tl.gsne(corrected, use_rep="X_pca_harmony", n_iter=5)
+    with pytest.raises(InputError, match=r"Harmony corrected.*Symphony"):
+        projected(with_genes(NEW), corrected, basis="pca_harmony")
+    with pytest.raises(InputError, match=r"Harmony corrected.*Symphony"):
+        scgsne.tl.project(scgsne.pp.project_pca(with_genes(NEW), corrected, copy=True), corrected)
+
+
+@pytest.mark.parametrize("name", ["simulated", "pbmc3k", "paul15"])
+def test_small_queries_and_single_types_draw_no_warning(name):
+    if name == "simulated":
+        adata, labels = with_genes(log_normalised(COUNTS)), np.arange(360) % 3
+    else:
+        adata = real_data(name)
+        adata.X, labels = adata.X.astype(np.float32), adata.obs["label"].cat.codes.to_numpy()
+        sc.pp.normalize_total(adata, target_sum=1e4)
+        sc.pp.log1p(adata)
+        adata = adata[:, sc.pp.highly_variable_genes(adata, n_top_genes=500, inplace=False)["highly_variable"]]
+    is_new = (np.arange(adata.n_obs) % 4 == 0) | (labels == 0)  # the first type is new to the reference
+    reference, new = pca(adata[~is_new].copy()), np.flatnonzero(is_new)
+    for rows in (new[:1], new[:10], new[:50], new, *(new[labels[new] == label] for label in range(3))):
+        with warnings.catch_warnings(action="error"):
+            found = projected(adata[rows].copy(), reference)
+        centred = sparse.csr_array(adata.X[rows]).toarray() - np.asarray(reference.X.mean(axis=0))
+        np.testing.assert_allclose(found, centred @ reference.varm["PCs"], atol=1e-3)
 
 
 def test_an_unfit_reference_is_refused(reference):
     query, corrected, bare = with_genes(NEW), reference.copy(), reference.copy()
     corrected.obsm["X_pca"][::2, 0] += 1
     del bare.varm["PCs"]
+    later = reference.copy()
+    later.obsm["X_pca"][:, -1] *= -1
     depth = COUNTS[:300].sum(axis=1, keepdims=True) - COUNTS[:300].sum(axis=1).mean()
     regressed = with_genes(KNOWN - KNOWN.mean(axis=0) - depth * (depth.T @ KNOWN) / (depth**2).sum())
     regressed.raw = with_genes(KNOWN)
     sc.pp.scale(regressed, max_value=10)
     for unfit, message in [
-        (corrected, "does not follow"),
+        (corrected, "does not follow.*Symphony"),
+        (later, "does not follow"),
+        (prepared(scaled(mask_obs=np.arange(300) < 200)), "mask_obs"),
+        (prepared(scaled(mask_obs=np.arange(300) < 280, zero_center=False)), "mask_obs"),
+        (prepared(scaled(), forget_moments), "kept neither"),
+        (prepared(keep_raw, subset_genes, scaled(), forget_moments, number_raw(column=False)), "raw` lacks the names"),
         (reference[:, :100], "does not follow"),
         (bare, "no loadings"),
         (pca(regressed), "regress_out"),

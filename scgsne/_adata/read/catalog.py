@@ -16,6 +16,7 @@ from ..._checks import as_finite_matrix, as_integer, as_points, as_table, in_mem
 from ..._core.distances import to_euclidean
 from ..._errors import InputError, missing_key, warn
 from .. import has_x, is_mudata, modalities, require_anndata
+from ..accessors import plain_key
 from ..store.records import record_of
 
 LAYER_PREFIX = "layers."
@@ -111,6 +112,7 @@ class Catalog:
 
     def find_obsm(self, key: object) -> str | None:
         """Return the key as `obsm` spells it, with or without "X_"."""
+        key = plain_key(key, "obsm", self.obsm)
         spellings = (key, f"X_{key}", key.removeprefix("X_")) if isinstance(key, str) else ()
         return next((str(spelling) for spelling in spellings if spelling in self.obsm), None)
 
@@ -121,7 +123,7 @@ class Catalog:
 
     def find(self, key: object) -> str | None:
         """Return any key as the AnnData spells it, or None if it names nothing there."""
-        if not isinstance(key, str):
+        if not isinstance(key := plain_key(key, "obsm", self.obsm), str):
             return None
         if (found := "X" if key == "X" else self.find_obsm(key)) is not None:
             return found
@@ -135,19 +137,21 @@ class Catalog:
 
     def serviceable_keys(self) -> list[str]:
         """Return the entries of `obsm` that could be a representation: those of numbers, and wider than a map."""
-        own = [key for key, matrix in self.obsm.items() if _numeric_width(matrix) > 3]
+        own = [key for key, matrix in self.obsm.items() if numeric_width(matrix) > 3]
         return own + [f"{name}:{key}" for name, part in self.modalities.items() for key in part.serviceable_keys()]
 
     def map_keys(self) -> dict[str, str]:
         """Return the key of every 2-D or 3-D map, by its short name where that is free."""
-        names = {key: key.removeprefix("X_") for key, matrix in self.obsm.items() if _numeric_width(matrix) in (2, 3)}
+        names = {key: key.removeprefix("X_") for key, matrix in self.obsm.items() if numeric_width(matrix) in (2, 3)}
         return {key if name in self.obsm else name: key for key, name in names.items() if name != "spatial"}
 
     def key_for(self, use_rep: str | None, n_pcs: int | None) -> str | None:
         """Follow scanpy: `use_rep`, else `X` if it is narrow, else the PCA; None if that must be computed first."""
         if use_rep is not None:
             if (found := self.find(use_rep)) is None:
-                raise missing_key(use_rep, "`adata.obsm`", dict.fromkeys([*self.obsm, *self.serviceable_keys()]))
+                layers = (LAYER_PREFIX + name for name in self.layers if name is not None)
+                choices = dict.fromkeys([*self.obsm, *self.serviceable_keys(), *layers])
+                raise missing_key(use_rep, "`adata.obsm` or `adata.layers`", choices)
             return found
         if n_pcs == 0 or (len(self.variables) <= _scanpy.default_n_pcs() and self.x() is not None):
             return "X"
@@ -218,7 +222,7 @@ class Catalog:
         return Representation(key, pca, pca.shape[1], new_pca=scratch)
 
 
-def _numeric_width(matrix: Any) -> int:
+def numeric_width(matrix: Any) -> int:
     """Return 0 for anything but a table of numbers, without reading the values."""
     if len(getattr(matrix, "shape", ())) != 2:
         return 0

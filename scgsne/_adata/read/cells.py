@@ -13,6 +13,7 @@ from ..._core.runtime.workers import Workers
 from ..._core.sampling import sample_cells, stream
 from ..._core.settings import NEIGHBORS_PER_PERPLEXITY, Settings
 from ..._errors import InputError, missing_key
+from ..accessors import plain_key
 from .blockwise import require_finite
 from .catalog import Catalog
 from .graph import StoredGraph
@@ -63,7 +64,7 @@ class Cells:
 
 
 def _start(catalog: Catalog, init_pos: Any, settings: Settings) -> Start:
-    if not isinstance(init_pos, str):
+    if not isinstance(init_pos := plain_key(init_pos, "obsm", catalog.obsm), str):
         return given_start(init_pos, "`init_pos`", (catalog.n_obs, settings.n_components))
     if init_pos in ("pca", "random"):
         return Start(str(init_pos))

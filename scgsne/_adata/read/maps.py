@@ -12,6 +12,7 @@ from ... import _scanpy
 from ..._checks import MIN_CELLS, in_memory, require_cells, require_variation
 from ..._core.runtime.workers import Workers
 from ..._errors import InputError, missing_key, warn
+from ..accessors import plain_key
 from ..store.records import as_key, new_record, params_of
 from .catalog import LAYER_PREFIX, Catalog, Representation
 from .graph import StoredGraph, graph_keys
@@ -67,13 +68,13 @@ def named_maps(catalog: Catalog, bases: str | Iterable[str] | None) -> dict[str,
     if bases is None:
         return catalog.map_keys()
     names = bases if isinstance(bases, Iterable) and not isinstance(bases, str) else [bases]
-    return {as_key("bases", name): catalog.obsm_key(name) for name in names}
+    return {as_key("bases", plain_key(name, "obsm", catalog.obsm)): catalog.obsm_key(name) for name in names}
 
 
 def masked_rows(obs: pd.DataFrame, mask_obs: Any) -> np.ndarray | None:
     if mask_obs is None:
         return None
-    if isinstance(mask_obs, str):
+    if isinstance(mask_obs := plain_key(mask_obs, "obs", obs.columns), str):
         if mask_obs not in obs:
             raise missing_key(mask_obs, "`adata.obs`", obs.columns)
         mask_obs = obs[mask_obs]

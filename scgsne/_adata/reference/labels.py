@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from ..._core.projection.vote import UNLABELLED, Votes
 from ..._errors import InputError, missing_key, warn
+from ..accessors import plain_key
 from ..store.records import as_key
 
 Columns = str | Iterable[str] | Mapping[str, str] | None
@@ -68,6 +69,7 @@ def _name_pairs(obs: Columns) -> list[tuple[str, str]]:
     """Return each column's name in the reference and in the query."""
     if obs is None:
         return []
+    obs = obs if isinstance(obs, str) else plain_key(obs, "obs")
     if not isinstance(obs, Iterable):
         raise InputError(f"`obs` must be a column's name, a list of names, or a dict of old and new ones, not {obs!r}.")
     names = [obs] if isinstance(obs, str) else obs

@@ -1,14 +1,16 @@
 """What `sc.pp.scale` did to each gene, worked out from its traces: it records neither its centring nor its clipping."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from .expression import ROUNDING
 
 _USUAL_MAX_VALUE = 10.0  # in the tutorials of scanpy and Seurat
+_UNIT_ERROR = 2e-5  # of a standard deviation of 1, in float32
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,24 @@ class Scaling:
     def undo(self, scaled: np.ndarray) -> np.ndarray:
         return scaled * self.std + self.shift
 
+    def is_clipped(self, values: np.ndarray) -> np.ndarray:
+        scaled = self.apply(values)
+        return (scaled < self.low + ROUNDING) | (scaled > self.high - ROUNDING)
+
     def clipped_like(self, scaled: np.ndarray) -> Self:
-        """A largest value that is a round number was a `max_value`."""
-        top = float(scaled.max())
-        if np.float32(top) != np.float32(round(top, 2)):
+        if not _is_max_value(scaled, top := float(scaled.max())):
             return self
         return replace(self, low=-top if scaled.min() >= -top else -np.inf, high=top)
+
+
+def _is_max_value(scaled: np.ndarray, top: float) -> bool:
+    reaching = scaled[:, scaled.max(axis=0) == top]
+    spread = scaled.std(axis=0, ddof=1)
+    if (np.abs(spread - 1) < _UNIT_ERROR).mean() > 0.1:  # all scaled cells are here, and only clipping narrows a gene
+        return bool(reaching.std(axis=0, ddof=1).min() < 1 - _UNIT_ERROR)
+    # Genes that a single cell expresses end at the same value without any clipping.
+    has_other_values = ((reaching > reaching.min(axis=0)) & (reaching < top)).any()
+    return bool(np.float32(top) == np.float32(round(top, 2)) or (reaching.shape[1] > 1 and has_other_values))
 
 
 def recorded_scaling(values: np.ndarray, mean: np.ndarray, std: np.ndarray) -> Scaling | None:
@@ -48,11 +62,19 @@ def recorded_scaling(values: np.ndarray, mean: np.ndarray, std: np.ndarray) -> S
     return Scaling(mean if values.min() < 0 else np.zeros_like(mean), std).clipped_like(values)
 
 
-def usual_scalings(mean: np.ndarray, std: np.ndarray) -> Iterator[Scaling]:
-    """Yield guesses for a scaled matrix that was not kept. The caller checks them against the PCA."""
+def guessed_scalings(
+    expression: np.ndarray, mean: np.ndarray, std: np.ndarray, misfit: Callable[[np.ndarray], float]
+) -> Iterator[Scaling]:
+    """Yield guesses for a scaled matrix that was not kept, the usual ones first. `misfit` judges such a matrix."""
+    shifts = mean, np.zeros_like(mean)
     yield Scaling(mean, std)
-    yield Scaling(mean, std, -_USUAL_MAX_VALUE, _USUAL_MAX_VALUE)
-    yield Scaling(np.zeros_like(mean), std, high=_USUAL_MAX_VALUE)
+    yield from (Scaling(shift, std, -_USUAL_MAX_VALUE, _USUAL_MAX_VALUE) for shift in shifts)
+    for shift in shifts:
+        if (top := np.abs(unclipped := Scaling(shift, std).apply(expression)).max()) > 1:
+            best = minimize_scalar(
+                lambda bound, values: misfit(values.clip(-bound, bound)), bounds=(0.5, top), args=(unclipped,)
+            ).x
+            yield Scaling(shift, std, -best, best)
 
 
 def scaling_between(expression: np.ndarray, scaled: np.ndarray) -> Scaling:
