@@ -96,7 +96,7 @@ def publish(name, rows):
     text = table.fillna("").replace("nan", "").to_markdown(index=False, disable_numparse=True)
     print(text, flush=True)
     marker = f"<!-- table {name} -->"
-    page = next(page for page in (ROOT / "docs").glob("benchmarks*.md") if marker in page.read_text())
+    page = next(page for page in (ROOT / "docs").glob("*.md") if marker in page.read_text())
     before, rest = page.read_text().split(marker)
     page.write_text(f"{before}{marker}\n\n{text}\n\n{rest[rest.index('<!-- end -->') :]}")
 

@@ -1,3 +1,4 @@
+import errno
 import inspect
 import io
 import multiprocessing
@@ -187,6 +188,32 @@ def test_a_disk_that_is_too_full_is_refused_before_the_fit(monkeypatch, capsys):
     assert "MB free" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("kind", [RuntimeError, ValueError, KeyError, OSError])
+def test_a_full_disk_is_named_under_any_error_that_hdf5_raises(monkeypatch, capsys, kind):
+    def write(*_, **__):
+        error = kind(f"Unable to write (file write failed: errno = {errno.ENOSPC}, error message = '…')")
+        error.add_note("Error raised while writing key 'X'")
+        raise error
+
+    monkeypatch.setattr(ad.AnnData, "write_h5ad", write)
+    assert main(QUICKLY) == 2
+    message = capsys.readouterr().err
+    assert os.strerror(errno.ENOSPC) in message
+    assert "Rename" not in message
+
+
+def test_the_report_and_the_plot_take_genes_by_their_symbols(folder, adata):
+    genes = pd.DataFrame({"symbol": ["CD3E", "LYZ"]}, ["ENSG1", "ENSG2"])
+    ad.AnnData(adata.obsm["X_pca"][:, :2], adata.obs, genes, obsm=dict(adata.obsm)).write_h5ad("in.h5ad")
+    (folder / "page.html").write_text("old")
+    flags = "--use-rep X_pca --key-added mine --plot map.png --report page.html --overwrite --gene-symbols symbol"
+    assert main([*QUICKLY, *flags.split(), "--color", "LYZ", "--color", "label"]) == 0
+    assert [ax.get_title() for ax in plt.gcf().axes if ax.get_title()] == ["LYZ", "label"]
+    page = (folder / "page.html").read_text("utf-8")
+    assert all(text in page for text in ["<h3>mine</h3>", "these genes: LYZ."])
+    assert list(ad.read_h5ad("out.h5ad").obs) == ["label"]
+
+
 def test_an_unexpected_error_is_one_line_too(monkeypatch, capsys):
     monkeypatch.setattr(scgsne.tl, "gsne", lambda *_, **__: 1 / 0)
     assert main(QUICKLY) == 2
@@ -224,6 +251,13 @@ def test_it_overwrites_only_when_told_and_keeps_the_mode(folder, name):
         ("in.h5ad -o out.h5ad --plot map.png --color absent", "'label'"),
         ("in.h5ad -o out.h5ad --plot map.doc", ".png"),
         ("in.h5ad -o out.h5ad --color label", "needs --plot"),
+        ("in.h5ad -o out.h5ad --report page.txt", ".html"),
+        ("in.h5ad -o out.h5ad --report old.html", "old.html exists"),
+        ("in.h5ad -o out.h5ad --report page.html --n-components 3", "2-D maps only"),
+        ("in.h5ad -o out.h5ad --report page.html --color absent", "'label'"),
+        ("in.h5ad -o out.h5ad --gene-symbols symbol", "needs --color"),
+        ("counts.h5ad -o out.h5ad --use-rep X --plot map.png --color G5", "--gene-symbols 'symbol'"),
+        ("counts.h5ad -o out.h5ad --use-rep X --plot map.png --color G5 --gene-symbols absent", "'symbol'"),
         ("in.h5ad -o out.h5ad --n-pcs 13", "Lower --n-pcs"),
         ("in.h5ad -o out.h5ad --threads 0", "--threads"),
         ("in.h5ad -o out.h5ad --seed -1", "--seed"),
@@ -243,7 +277,8 @@ def test_a_mistake_is_one_line_and_changes_no_file(folder, capsys, command, mess
     (folder / "link.h5ad").symlink_to("in.h5ad")
     (folder / "papers.zarr").mkdir()
     (folder / "old_loops.png").touch()
-    genes = pd.DataFrame(index=["twice", "twice", *map(str, range(78))])
+    (folder / "old.html").touch()
+    genes = pd.DataFrame({"symbol": [f"G{number}" for number in range(80)]}, ["twice", "twice", *map(str, range(78))])
     ad.AnnData(sparse.csr_matrix(np.abs(clusters(30, 80)).round()), var=genes).write_h5ad("counts.h5ad")
     before = contents(folder)
     assert main(command.split()) == 2
@@ -303,7 +338,8 @@ def test_a_failed_write_leaves_the_old_files(folder, adata, capfd, name, fault, 
     assert before.items() <= after.items()
     if status > 0:
         assert after == before
-        assert len(capfd.readouterr().err.splitlines()) == 1
+        (line,) = capfd.readouterr().err.splitlines()
+        assert ("Make room" in line) == (fault == "full disk")
 
 
 @pytest.mark.subprocess
@@ -332,4 +368,5 @@ def test_the_demo_spares_an_earlier_picture(folder):
     scores = {line.split()[0]: float(line.split()[2]) for line in result.stdout.splitlines() if "-SNE" in line}
     assert scores["g-SNE"] > scores["t-SNE"] + 0.1
     assert (folder / "gsne_demo.png").read_text() == "mine"
+    assert "<h3>t-SNE</h3>" in (folder / "gsne_demo.html").read_text("utf-8")
     assert (folder / "gsne_demo_2.png").read_bytes().startswith(b"\x89PNG")

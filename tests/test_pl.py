@@ -1,11 +1,15 @@
 import io
+from itertools import combinations
 
+import anndata
 import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+import scanpy as sc
 from matplotlib import pyplot as plt
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LogNorm, to_hex
+from scipy import sparse
 
 import scgsne
 from scgsne import pl
@@ -96,6 +100,145 @@ def test_a_map_in_three_dimensions(analysed):
     np.testing.assert_allclose(scales, scales[0])
 
 
+def atlas(n_cells=3000, n_rare=14):
+    """Two large groups, with rare ones crowded in and around the first. The rare cells come first."""
+    rng = np.random.default_rng(0)
+    codes = np.concatenate([np.repeat(np.arange(n_rare), 8), n_rare + rng.integers(2, size=n_cells - 8 * n_rare)])
+    centres = np.vstack([rng.normal(0, 1.2, (n_rare, 2)), [[0, 0], [12, 3]]])
+    spread = np.where(codes < n_rare, 0.1, 1.5)[:, None]
+    adata = anndata.AnnData(sparse.random(n_cells, 3, 0.5, "csr", random_state=0))
+    adata.obsm["X_gsne"] = centres[codes] + spread * rng.normal(size=(n_cells, 2))
+    adata.obs["type"] = pd.Categorical.from_codes(codes, [*(f"rare type {code}" for code in range(n_rare)), "A", "B"])
+    adata.obs["arm"] = np.where(np.arange(n_cells) % 10 == 0, "treated", "control")
+    adata.obs["depth"] = np.arange(n_cells)
+    adata.var["symbol"] = ["CD3E", "LYZ", "MS4A1"]
+    return adata
+
+
+@pytest.fixture
+def settings(tmp_path):
+    before = sc.settings.figdir, sc.settings.autosave
+    sc.settings.figdir = tmp_path / "figures"
+    with matplotlib.rc_context():
+        yield sc.settings
+        sc.set_figure_params(scanpy=False)
+    sc.settings.figdir, sc.settings.autosave = before
+
+
+def dot_colors(ax):
+    return np.array([to_hex(color) for color in ax.collections[0].get_facecolor()])
+
+
+@pytest.mark.parametrize("options", [{}, {"split_by": "arm"}, {"components": "2,1"}, {"legend_fontsize": 6}])
+def test_names_on_data_cover_neither_each_other_nor_rare_cells(options):
+    adata = atlas()
+    first, again = (
+        np.ravel(pl.gsne(adata, color="type", legend_loc="on data", show=False, **options))[0] for _ in range(2)
+    )
+    first.figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in first.texts]
+    is_rare = adata.obs["type"].str.startswith("rare") & (adata.obs["arm"] == "control")
+    rare = first.transData.transform(adata.obsm["X_gsne"][is_rare][:, :: -1 if "components" in options else 1])
+    assert [text.get_text() for text in first.texts] == list(adata.obs["type"].cat.categories)
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+    assert not any(box.count_contains(rare) for box in boxes)
+    assert [text.get_position() for text in first.texts] == [text.get_position() for text in again.texts]
+
+
+def test_names_that_cannot_fit_are_counted_and_the_users_text_stays():
+    _, ax = plt.subplots(figsize=(2, 2))
+    ax.text(0, 0, "mine")
+    with pytest.warns(UserWarning, match="no room for the names"):
+        pl.gsne(atlas(), color="type", legend_loc="on data", legend_fontsize=20, ax=ax, show=False)
+    assert ax.texts[0].get_text() == "mine"
+
+
+def test_rare_groups_are_on_top_and_common_ones_stay_mixed():
+    adata = atlas()
+    sizes = np.arange(adata.n_obs) + 1.0
+    ax = pl.gsne(adata, color="type", size=sizes, show=False)
+    order = np.roll(np.arange(adata.n_obs), -8 * 14)
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), adata.obsm["X_gsne"][order])
+    np.testing.assert_array_equal(ax.collections[0].get_sizes(), sizes[order])
+    np.testing.assert_array_equal(
+        dot_colors(ax), np.array(adata.uns["type_colors"])[adata.obs["type"].cat.codes][order]
+    )
+
+
+def test_split_panels_share_axes_and_colours_with_the_other_cells_beneath_in_grey():
+    adata = atlas()
+    axes = pl.gsne(adata, color=["type", "depth"], split_by="arm", vmax="p50", show=False)
+    axes[0].figure.canvas.draw()
+    assert [ax.get_title() for ax in axes] == ["control", "treated"] * 2
+    np.testing.assert_allclose(axes[0].axis(), axes[1].axis())
+    palette = np.array(adata.uns["type_colors"])[adata.obs["type"].cat.codes]
+    for ax in axes[:2]:
+        own = adata.obs["arm"] == ax.get_title()
+        assert set(dot_colors(ax)[: (~own).sum()]) == {"#e4e4e4"}
+        assert sorted(dot_colors(ax)[(~own).sum() :]) == sorted(palette[own])
+    assert [ax.collections[0].get_clim() for ax in axes[2:]] == [(0, 1499.5)] * 2
+
+
+def test_split_without_a_colour_and_with_too_many_values():
+    assert (dot_colors(pl.gsne(atlas(), split_by="arm", show=False)[1]) != "#e4e4e4").sum() == 300
+    with pytest.raises(scgsne.InputError, match="3,000 values"):
+        pl.gsne(atlas(), split_by="depth")
+
+
+@pytest.mark.parametrize(
+    ("save", "autosave", "name"),
+    [
+        (True, False, "gsne.pdf"),
+        ("_a.png", False, "gsne_a.png"),
+        ("_0.5", False, "gsne_0.5.pdf"),
+        (None, True, "gsne.pdf"),
+    ],
+)
+def test_save_writes_where_scanpy_would(settings, save, autosave, name):
+    settings.autosave = autosave
+    pl.gsne(atlas(300, 1), color="type", save=save, show=False)
+    assert [path.name for path in settings.figdir.iterdir()] == [name]
+    assert not plt.get_fignums()
+
+
+def test_a_vector_file_of_many_cells_is_small_and_its_names_are_text(settings):
+    sc.set_figure_params(scanpy=False, vector_friendly=False)
+    pl.gsne(atlas(60_000, 2), color="type", legend_loc="on data", save=".svg", show=False)
+    svg = (settings.figdir / "gsne.svg").read_text()
+    assert ">rare type 1</text>" in svg
+    assert len(svg) < 1_000_000  # dot by dot it would be eight times that
+
+
+@pytest.mark.parametrize("container", ["backed", "backed view", "view", "lazy"])
+def test_every_container_draws_the_same_figure(tmp_path, container):
+    whole = atlas(300, 2)
+    whole.write_h5ad(tmp_path / "cells.h5ad")
+    rows = np.random.default_rng(0).permutation(300)[:200] if "view" in container else None
+    read = anndata.experimental.read_lazy if container == "lazy" else lambda path: anndata.read_h5ad(path, backed="r")
+    given = whole if container == "view" else read(tmp_path / "cells.h5ad")
+    drawn, expected = (
+        pl.gsne(adata, color=["type", "arm", "LYZ"], gene_symbols="symbol", show=False)
+        for adata in ((given, whole) if rows is None else (given[rows], whole[rows].copy()))
+    )
+    for one, other in zip(drawn, expected, strict=True):
+        np.testing.assert_array_equal(one.collections[0].get_offsets(), other.collections[0].get_offsets())
+    np.testing.assert_array_equal(
+        np.sort(drawn[2].collections[0].get_array()),
+        np.sort(whole.X[slice(None) if rows is None else rows, 1].toarray().ravel()),
+    )
+
+
+def test_genes_come_from_raw_or_a_layer_as_in_scanpy():
+    adata = atlas(300, 2)
+    adata.raw, adata.layers["thrice"], top = adata.copy(), 3 * adata.X, adata.X[:, 1].max()
+    adata.X = 2 * adata.X
+    for options, factor in [({}, 1), ({"use_raw": False}, 2), ({"layer": "thrice"}, 3)]:
+        ax = pl.gsne(adata, color="1", show=False, **options)
+        assert ax.collections[0].get_array().max() == pytest.approx(factor * top)
+    with pytest.raises(scgsne.InputError, match="gene_symbols='symbol'"):
+        pl.gsne(adata, color="LYZ")
+
+
 def test_betti_curves(analysed):
     axes = pl.betti_curves(analysed, show=False)
     assert len(axes) == 3
@@ -123,7 +266,7 @@ def test_shepard(analysed):
     assert f"{oracle.correlation(analysed.obsm['X_pca'], analysed.obsm['X_gsne']):.2f}" in ax.get_title()
 
 
-@pytest.mark.parametrize("name", pl.__all__)
+@pytest.mark.parametrize("name", sorted(set(pl.__all__) - {"report"}))
 def test_showing_returns_nothing(analysed, monkeypatch, name):
     shown = []
     monkeypatch.setattr(plt, "show", lambda: shown.append(name))

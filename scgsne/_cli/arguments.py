@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .._core.settings import Settings, as_lam_or_auto
+from .._destinations import DATA_SUFFIXES, PAGE_SUFFIXES, PLOT_SUFFIXES, require_destination, require_suffix
 from .._errors import InputError
 from .._version import __version__
-from .destinations import DATA_SUFFIXES, PLOT_SUFFIXES, plot_paths, require_destination, require_suffix
 
 
 def _number_or(*words: str) -> Callable[[str], float | str]:
@@ -39,6 +39,7 @@ _MAP_OPTIONS: dict[str, tuple[str, Callable[[str], Any], str, str]] = {
     "n_jobs": ("--threads", int, "N", "the number of threads (default: all cores)"),
 }
 _DEMO_OPTIONS = {"lam", "random_state", "n_jobs"}
+PLOT_DPI = 150
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,22 +56,45 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     Settings.checked(arguments.options)
 
     if arguments.input is None:
-        asked = (arguments.output, arguments.topology, arguments.check, arguments.loops, arguments.color)
+        asked = (
+            arguments.output,
+            arguments.topology,
+            arguments.check,
+            arguments.loops,
+            arguments.color,
+            arguments.gene_symbols,
+        )
         if any(asked) or arguments.options.keys() - _DEMO_OPTIONS:
-            parser.error("these options need an input file; the demo takes only --lam, --seed, --threads and --plot")
+            parser.error(
+                "these options need an input file; the demo takes only --lam, --seed, --threads, --plot and --report"
+            )
     else:
         if not arguments.input.exists():
             raise InputError(f"The input {arguments.input} does not exist.")
         require_suffix(arguments.input, DATA_SUFFIXES)
         if arguments.output is None:
             parser.error("name the file to write with -o")
-        if arguments.color is not None and arguments.plot is None:
-            parser.error("--color needs --plot")
+        if arguments.color and arguments.plot is None and arguments.report is None:
+            parser.error("--color needs --plot or --report")
+        if arguments.gene_symbols is not None and not arguments.color:
+            parser.error("--gene-symbols needs --color")
+        if arguments.report is not None and arguments.options.get("n_components") == 3:
+            parser.error("--report draws 2-D maps only, so leave out --n-components 3, or use --plot")
         require_destination(arguments.output, DATA_SUFFIXES, [arguments.input], overwrite=arguments.overwrite)
     others = [path for path in (arguments.input, arguments.output) if path is not None]
     for path in plot_paths(arguments).values():
         require_destination(path, PLOT_SUFFIXES, others, overwrite=arguments.overwrite)
+    if arguments.report is not None:
+        require_destination(arguments.report, PAGE_SUFFIXES, others, overwrite=arguments.overwrite)
     return arguments
+
+
+def plot_paths(arguments: argparse.Namespace) -> dict[str, Path]:
+    """Return where the map is drawn, and beside it each check that was asked for."""
+    if (path := arguments.plot) is None:
+        return {}
+    checks = [name for name in ("check", "loops") if getattr(arguments, name)]
+    return {"map": path} | {name: path.parent / f"{path.stem}_{name}{path.suffix}" for name in checks}
 
 
 def in_flags(message: str) -> str:
@@ -80,7 +104,7 @@ def in_flags(message: str) -> str:
     message = re.sub(
         rf"(?<= )({names})=(?:'([^']*)'|(?=\d))", lambda found: f"{_MAP_OPTIONS[found[1]][0]} {found[2] or ''}", message
     )
-    return message.replace("denoise=False", "--no-denoise")
+    return message.replace("denoise=False", "--no-denoise").replace(" gene_symbols=", " --gene-symbols ")
 
 
 def _parser() -> _Parser:
@@ -92,7 +116,7 @@ def _parser() -> _Parser:
     )
     parser.add_argument("input", nargs="?", type=Path, metavar="IN", help="an .h5ad file or .zarr store")
     parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="an .h5ad file or .zarr store to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace OUT and the plots if they exist")
+    parser.add_argument("--overwrite", action="store_true", help="replace OUT, the plots and the report if they exist")
     parser.add_argument("--quiet", action="store_true", help="print only warnings and errors")
     parser.add_argument("--version", action="version", version=__version__)
 
@@ -110,5 +134,13 @@ def _parser() -> _Parser:
     group.add_argument("--check", metavar="GROUPBY", help="find the map's faults, by the groups in this column of obs")
     group.add_argument("--loops", action="store_true", help="find the loops of the data, and see if the map keeps them")
     group.add_argument("--plot", type=Path, metavar="FILE", help="draw the map to a .png, .pdf, .svg or .jpg file")
-    group.add_argument("--color", metavar="KEY", help="colour the plot by this column of obs, or gene")
+    group.add_argument("--report", type=Path, metavar="FILE", help="write the maps and their checks to one .html file")
+    group.add_argument(
+        "--color",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="colour by this column of obs, or gene; may be repeated",
+    )
+    group.add_argument("--gene-symbols", metavar="COLUMN", help="the column of var that has the genes of --color")
     return parser

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
 from .. import _scanpy, pl, tl
 from .._adata.read.catalog import Catalog
+from .._adata.read.colors import GeneSource, read_coloring
 from .._adata.read.graph import StoredGraph
 from .._adata.read.maps import read_groups
 from .._adata.read.results import (
@@ -19,14 +19,16 @@ from .._adata.read.results import (
     in_words,
     is_outdated,
 )
+from .._adata.read.subject import usual_maps
 from .._adata.store.output import Output
 from .._adata.store.records import kind_of, result_keys
 from .._core.sampling import sample_cells, stream
-from .._errors import InputError, missing_key, warn
+from .._errors import InputError, warn
 from .._evaluation.check import MAX_GROUPS
 from .._evaluation.judge import BASELINES
+from ..pl._canvas import save_figure
 from ..topology._order_complex import load_engine
-from .destinations import plot_paths, write_figure
+from .arguments import PLOT_DPI, plot_paths
 from .files import Writer, read_data
 
 _SAMPLED_CELLS = 1000
@@ -36,8 +38,10 @@ def embed_file(arguments: Namespace) -> None:
     options = arguments.options
     obsm_key, uns_key = result_keys(options.get("key_added"))
     adata = read_data(arguments.input)
-    if arguments.plot is not None:
-        _require_drawable(adata, arguments.color)
+    if arguments.plot is not None or arguments.report is not None:
+        _scanpy.load()  # if it cannot start, say so before the work
+    for color in arguments.color:
+        read_coloring(adata, color, GeneSource(arguments.gene_symbols))
     if "use_rep" not in options:
         _refuse_raw_counts(adata, options)
     checks = _Checks.prepared(adata, obsm_key, arguments)
@@ -59,9 +63,15 @@ def embed_file(arguments: Namespace) -> None:
 
     for name, path in plot_paths(arguments).items():  # after writing, since scanpy's plots add colours to `uns`
         try:
-            write_figure(_draw_map(adata, obsm_key, arguments.color) if name == "map" else checks.draw(name), path)
+            save_figure(_draw_map(adata, obsm_key, arguments) if name == "map" else checks.draw(name), path, PLOT_DPI)
         except Exception as error:
             raise InputError(f"The map is in {arguments.output}, but {path} could not be drawn: {error}") from error
+    if arguments.report is not None:
+        try:
+            checks.write_report(arguments)
+        except Exception as error:
+            raise InputError(f"The map is in {arguments.output}, but the report failed: {error}") from error
+        print(f"Wrote {arguments.report}")
 
 
 def _refuse_raw_counts(adata: AnnData, options: dict[str, Any]) -> None:
@@ -125,6 +135,11 @@ class _Checks:
                     f"`uns[{place!r}]` was kept, but describes an earlier map or earlier data. Renew it with --{kind}."
                 )
 
+    def write_report(self, arguments: Namespace) -> None:
+        bases = list(usual_maps(Catalog.of(self.adata), first=self.key)[0].values())
+        colors = {"color": arguments.color, "gene_symbols": arguments.gene_symbols}
+        pl.report(self.adata, arguments.report, bases=bases, groupby=self.groupby, **colors, **self.shared_options)
+
     def draw(self, kind: str) -> Any:
         return (pl.check_map if kind == "check" else pl.loops)(self.adata, self.basis, show=False)
 
@@ -134,26 +149,7 @@ def _is_complete(embedding: Any) -> bool:
     return bool(np.isfinite(np.asarray(embedding, np.float64)).all())
 
 
-def _require_drawable(adata: AnnData, color: str | None) -> None:
-    _scanpy.load()  # if it cannot start, say so before the work
-    if color is None or color in adata.obs:
-        return
-    genes = adata.var_names if adata.raw is None else adata.raw.var_names  # where scanpy's plots look
-    if color not in genes:
-        raise missing_key(color, "the genes or `obs`", adata.obs.columns)
-    if (count := (genes == color).sum()) > 1:
-        raise InputError(f"{count} genes are called {color!r}. Call `.var_names_make_unique()`, or choose another.")
-
-
-def _draw_map(adata: AnnData, key: str, color: str | None) -> Any:
-    """Draw the map by a column of any type. This changes `adata`, so it comes after the output is written."""
-    if color in adata.obs:
-        column = adata.obs[color]
-        is_number = pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
-        if is_number:
-            adata.obs[color] = column.to_numpy(np.float64, na_value=np.nan)
-        elif not isinstance(column.dtype, pd.CategoricalDtype):
-            adata.obs[color] = column.astype(str).astype(object).where(column.notna()).astype("category")
-        adata = AnnData(obs=adata.obs[[color]], obsm={key: adata.obsm[key]}, uns=adata.uns)  # a gene may share its name
+def _draw_map(adata: AnnData, key: str, arguments: Namespace) -> Any:
     projection = "3d" if adata.obsm[key].shape[1] == 3 else "2d"
-    return pl.gsne(adata, basis=key, color=color, projection=projection, show=False)
+    colors = {"color": arguments.color or None, "gene_symbols": arguments.gene_symbols}
+    return pl.gsne(adata, basis=key, projection=projection, show=False, **colors)

@@ -1,8 +1,10 @@
 """Reading and writing the data through anndata."""
 
+import errno
 import io
 import multiprocessing
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -16,8 +18,8 @@ import anndata
 import h5py
 from anndata import AnnData
 
+from .._destinations import is_zarr, replacing
 from .._errors import InputError
-from .destinations import is_zarr, replacing
 
 
 def read_data(path: Path) -> AnnData:
@@ -90,11 +92,25 @@ class Writer:
         try:
             with anndata.settings.override(allow_write_nullable_strings=True):
                 write(draft, convert_strings_to_categoricals=False, **self.compression)
-        except (OSError, MemoryError):
+        except MemoryError:
             raise
-        except Exception as error:  # anndata reads names that it will not write, and says in a note which one it was
-            place = " ".join(getattr(error, "__notes__", ()))
-            raise OSError(f"{error} ({place}). Rename or remove that entry in the input.") from error
+        except Exception as error:
+            raise OSError(_why_unwritten(error)) from error
+
+
+def _why_unwritten(error: BaseException) -> str:
+    """Blame the disk if the system refused anything on the way. HDF5 says so only in words, under any kind of error."""
+    cause: BaseException | None = error
+    while cause is not None:
+        in_words = re.search(r"errno = (\d+)", str(cause))
+        if number := getattr(cause, "errno", None) or (in_words and int(in_words[1])):
+            is_full = number in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+            return f"{os.strerror(number)}." + (" Make room, raise the limit, or write elsewhere." if is_full else "")
+        cause = cause.__cause__ or cause.__context__
+    # anndata reads names that it will not write, and says in a note which one it was.
+    if (place := " ".join(getattr(error, "__notes__", ()))) and not isinstance(error, OSError | RuntimeError):
+        return f"{error} ({place}). Rename or remove that entry in the input."
+    return f"{error} {place}"
 
 
 def _compression(source: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from .loop_search import LEAST_SUPPORT
 _MOST_OF_A_KIND = 3
 _NOTABLE_DISTORTION = 1  # twice or half as far
 _NOTABLE_ERROR = 0.5  # of the median distance between groups
-_LOW_LOCAL = 0.1
+LOW_LOCAL = 0.1
 
 
 def misplaced_pairs(pairs: pd.DataFrame, scale: float) -> pd.DataFrame:
@@ -41,9 +41,9 @@ def map_findings(groups: pd.DataFrame, pairs: pd.DataFrame, scale: float, local:
             f"at {2**pair.distortion:.2g} times their distance in the data."
         )
     sentences = sentences or ["No group is torn or misplaced, and there is no false contact or false gap."]
-    if strays := int((local < _LOW_LOCAL).sum()):
+    if strays := int((local < LOW_LOCAL).sum()):
         sentences.append(
-            f"Of {len(local):,} cells, {strays:,} lie far from their neighbours (a local score under {_LOW_LOCAL})."
+            f"Of {len(local):,} cells, {strays:,} lie far from their neighbours (a local score under {LOW_LOCAL})."
         )
     return sentences
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._adata.read.catalog import Catalog
 from .._adata.read.results import (
     changes_since,
 )
+from .._destinations import replacing
 from .._errors import InputError, MissingKeyError, missing_key
 
 if TYPE_CHECKING:
@@ -65,6 +67,18 @@ def finish(drawn: Any, show: bool | None) -> Any:
         plt.show()
         return None
     return drawn
+
+
+def save_figure(drawn: Any, path: Path, usual_dpi: int = 300) -> None:
+    """Save the figure that holds these axes, with text that can be edited, at the user's resolution if there is one."""
+    import matplotlib
+
+    figure, dpi = np.ravel(drawn)[0].get_figure(root=True), matplotlib.rcParams["savefig.dpi"]
+    with (
+        matplotlib.rc_context({"pdf.fonttype": 42, "ps.fonttype": 42, "svg.fonttype": "none"}),
+        replacing(path) as draft,
+    ):
+        figure.savefig(draft, dpi=usual_dpi if dpi == "figure" else dpi, bbox_inches="tight")
 
 
 def _typeset_numbers(ax: "Axes") -> None:

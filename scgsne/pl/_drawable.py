@@ -1,45 +1,37 @@
-"""An AnnData that scanpy's plots can read, from containers that they cannot."""
+"""A small AnnData with only what one figure shows, which scanpy can draw whatever the cells came in."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import is_mudata, modalities
-from .._checks import as_points, in_memory
-from .._errors import missing_key
+from .._adata.read.colors import Coloring
+from .._checks import in_memory
+from .._looks import category_colors
 
 
-def drawable(adata: Any, key: str, color: Any) -> AnnData:
-    """Return `adata` itself, or for a MuData or a lazily read file, only the map and the colours."""
-    if not is_mudata(adata) and isinstance(adata.obs, pd.DataFrame):
-        return adata
-    obs = in_memory(adata.obs).copy()
-    uns = dict(adata.uns)
-    for name in [color] if color is None or isinstance(color, str) else color:
-        if name is not None and name not in obs:
-            part, feature = _holder(adata, name)
-            values = _values(part, feature)
-            obs[name] = values.array if values.index.equals(obs.index) else values.reindex(obs.index)
-            if f"{feature}_colors" in part.uns:
-                uns[f"{name}_colors"] = part.uns[f"{feature}_colors"]
-    graphs = dict(adata.obsp) if is_mudata(adata) else None
-    return AnnData(obs=obs, obsm={key: np.asarray(in_memory(adata.obsm[key]))}, obsp=graphs, uns=uns)
+def drawable(adata: Any, key: str, colorings: Mapping[str, Coloring], options: Mapping[str, Any]) -> AnnData:
+    """`options` are those of scanpy's plot, some of which read more than the map."""
+    obs = pd.DataFrame({name: coloring.values for name, coloring in colorings.items()}, pd.RangeIndex(adata.n_obs))
+    obs.index = obs.index.astype(str)
+    arrows = [name for name in adata.obsm if options.get("arrows") and name.startswith(("velocity_", "Delta_"))]
+    uns = dict(adata.uns) | {
+        f"{name}_colors": category_colors(coloring.stored_colors, len(coloring.values.categories))
+        for name, coloring in colorings.items()
+        if coloring.is_categorical
+    }
+    return AnnData(
+        obs=obs,
+        obsm={name: np.asarray(in_memory(adata.obsm[name])) for name in (key, *arrows)},
+        obsp={name: in_memory(graph) for name, graph in adata.obsp.items()} if options.get("edges") else None,
+        uns=uns,
+    )
 
 
-def _holder(adata: Any, name: str) -> tuple[AnnData, str]:
-    """Return the AnnData that has this column or gene, and its name there."""
-    parts = modalities(adata)
-    prefix, _, rest = name.partition(":")
-    places = [(parts[prefix], rest)] if prefix in parts else [(part, name) for part in parts.values() or [adata]]
-    for part, feature in places:
-        if feature in part.var_names or feature in part.obs.columns:
-            return part, feature
-    raise missing_key(name, "the genes or `obs`", adata.obs.columns)
-
-
-def _values(part: AnnData, feature: str) -> pd.Series:
-    if feature in part.obs.columns:
-        return in_memory(part.obs)[feature]
-    return pd.Series(as_points(part[:, feature].X, f"The gene {feature!r}")[:, 0], part.obs_names)
+def keep_colors(adata: Any, cells: AnnData, colorings: Mapping[str, Coloring], *, replace: bool) -> None:
+    """Leave new colours in `uns`, as scanpy does, so that later plots agree with this one."""
+    for name, coloring in colorings.items():
+        if coloring.is_categorical and (replace or coloring.stored_colors is None) and not adata.is_view:
+            adata.uns[f"{name}_colors"] = list(cells.uns[f"{name}_colors"])

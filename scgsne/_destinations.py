@@ -1,20 +1,17 @@
-"""The paths that a run writes: checked before the work, and replaced so that no kill leaves a broken file."""
+"""The files that scgsne writes: checked before the work, and replaced so that no kill leaves a broken file."""
 
 import os
 import shutil
 import tempfile
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from .._errors import InputError
+from ._errors import InputError
 
 DATA_SUFFIXES = (".h5ad", ".zarr")
 PLOT_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+PAGE_SUFFIXES = (".html", ".htm")
 
 
 def require_suffix(path: Path, suffixes: Sequence[str]) -> None:
@@ -40,14 +37,6 @@ def require_destination(path: Path, suffixes: Sequence[str], spared: Sequence[Pa
         raise InputError(f"Cannot write to the folder {path.parent}: {error.strerror}.") from error
 
 
-def plot_paths(arguments: Namespace) -> dict[str, Path]:
-    """Return where the map is drawn, and beside it each check that was asked for."""
-    if (path := arguments.plot) is None:
-        return {}
-    checks = [name for name in ("check", "loops") if getattr(arguments, name)]
-    return {"map": path} | {name: path.parent / f"{path.stem}_{name}{path.suffix}" for name in checks}
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` only once it is whole and on disk."""
@@ -70,12 +59,6 @@ def replacing(path: Path) -> Iterator[Path]:
         finally:
             if old.exists() and not real.exists():
                 old.rename(real)
-
-
-def write_figure(drawn: Any, path: Path) -> None:
-    """Save the figure that holds these axes."""
-    with replacing(path) as draft:
-        np.ravel(drawn)[0].get_figure(root=True).savefig(draft, dpi=150, bbox_inches="tight")
 
 
 def is_zarr(path: Path) -> bool:

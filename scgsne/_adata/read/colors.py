@@ -1,0 +1,104 @@
+"""A column of `obs` or a gene, as values to colour cells by."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from natsort import natsorted
+from scipy import sparse
+
+from ..._checks import in_memory
+from ..._errors import InputError, MissingKeyError, missing_key
+from .. import has_x, modalities
+
+
+@dataclass(frozen=True)
+class GeneSource:
+    """Where genes are looked up, by the names that scanpy's plots give these options."""
+
+    gene_symbols: str | None = None
+    layer: str | None = None
+    use_raw: bool | None = None
+
+
+@dataclass(frozen=True)
+class Coloring:
+    values: Any  # a Categorical, or floats with NaN for what is missing
+    stored_colors: list[Any] | None = None  # from `uns`, if there is one for each category
+    is_gene: bool = False
+
+    @property
+    def is_categorical(self) -> bool:
+        return isinstance(self.values, pd.Categorical)
+
+
+def read_coloring(adata: Any, name: str, genes: GeneSource) -> Coloring:
+    """A column wins over a gene of its name. In a MuData, `name` may be a modality's, with or without its prefix."""
+    if not isinstance(name, str):
+        raise InputError(f"A colour must be the name of a gene or of a column of `obs`, not {name!r}.")
+    parts = modalities(adata)
+    prefix, _, rest = name.partition(":")
+    places = [(parts[prefix], rest)] if prefix in parts else [(part, name) for part in parts.values() or [adata]]
+    palettes = [adata.uns.get(f"{name}_colors"), *(part.uns.get(f"{feature}_colors") for part, feature in places)]
+    if name in adata.obs.columns:
+        return _column(in_memory(adata.obs)[name], palettes)
+    for part, feature in places:
+        is_column = feature in part.obs.columns
+        if (values := in_memory(part.obs)[feature] if is_column else _gene(part, feature, genes)) is not None:
+            values = values if values.index.equals(adata.obs_names) else values.reindex(adata.obs_names)
+            return _column(values, palettes) if is_column else Coloring(values.to_numpy(), is_gene=True)
+    for part, feature in places:
+        for column, entries in in_memory(part.var).select_dtypes(exclude="number").items():
+            if (entries.astype(object) == feature).any() and column != genes.gene_symbols:
+                raise MissingKeyError(f"{name!r} names a gene only in `var[{column!r}]`. Pass gene_symbols={column!r}.")
+    raise missing_key(name, "the genes or `obs`", adata.obs.columns)
+
+
+def _column(column: pd.Series, palettes: list[Any]) -> Coloring:
+    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
+        return Coloring(column.to_numpy(np.float64, na_value=np.nan))
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        labels = pd.Categorical(column)
+    else:
+        texts = column.astype(str).astype(object).where(column.notna())
+        labels = pd.Categorical(texts, natsorted(texts.dropna().unique()))  # the order that anndata would store
+    fitting = (list(colors) for colors in palettes if np.ndim(colors) and len(colors) >= len(labels.categories))
+    return Coloring(labels, next(fitting, None))
+
+
+def _gene(adata: Any, name: str, genes: GeneSource) -> pd.Series | None:
+    """As in scanpy, `raw` comes first unless a layer is named."""
+    if genes.use_raw and (adata.raw is None or genes.layer is not None):
+        raise InputError("use_raw=True needs `adata.raw`, and no `layer`. Leave one of them out.")
+    holders = [adata.raw] if adata.raw is not None and genes.layer is None and genes.use_raw is not False else []
+    holders += [] if genes.use_raw else [adata]
+    for holder in holders:
+        if len(found := _gene_columns(adata, holder, name, genes.gene_symbols)) > 1:
+            raise InputError(
+                f"{len(found)} genes are called {name!r}. Call `.var_names_make_unique()`, or choose another."
+            )
+        if len(found):
+            column = in_memory(_matrix(adata, holder, genes.layer)[:, [int(found[0])]])
+            column = column.toarray() if sparse.issparse(column) else column
+            return pd.Series(np.asarray(column, np.float64).ravel(), adata.obs_names)
+    return None
+
+
+def _gene_columns(adata: Any, holder: Any, name: str, gene_symbols: str | None) -> np.ndarray:
+    if gene_symbols is None or (holder.var_names == name).any():
+        return np.flatnonzero(holder.var_names == name)
+    var = in_memory(holder.var if gene_symbols in holder.var.columns else adata.var)
+    if gene_symbols not in var:
+        raise missing_key(gene_symbols, "`adata.var`", var.columns)
+    return np.flatnonzero(holder.var_names.isin(var.index[var[gene_symbols].astype(object).isin([name])]))
+
+
+def _matrix(adata: Any, holder: Any, layer: str | None) -> Any:
+    if layer is not None:
+        if layer not in adata.layers:
+            raise missing_key(layer, "`adata.layers`", filter(None, adata.layers))
+        return adata.layers[layer]
+    if holder is adata and not has_x(adata):
+        raise InputError("The AnnData has no `X` to read genes from. Colour by a column of `obs`.")
+    return holder.X

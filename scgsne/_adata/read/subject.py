@@ -1,0 +1,207 @@
+"""All that a report reads: the maps, the data, the colours, and the stored checks that still hold."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ..._checks import in_memory
+from ..._core.runtime.workers import Workers
+from ..._errors import InputError
+from ..._evaluation.check import MAX_GROUPS
+from ..._version import __version__
+from ..store.records import kind_of, params_of, require_known_format
+from .catalog import Catalog, Representation
+from .colors import Coloring, GeneSource, read_coloring
+from .graph import StoredGraph, graph_keys
+from .maps import Comparison, named_maps, read_groups
+from .source import Request
+
+MAX_MAPS = 6
+_USUAL_MAPS = 3
+_MOST_GUESSED_GROUPS = 200
+# Columns that usually hold cell types or clusters, the likeliest first. No other is put in a file unasked.
+_GROUP_NAMES = (r"cell.?type", r"annot", r"label", r"(\b|_)(type|class|group)s?$", r"leiden|louvain|cluster")
+
+
+@dataclass(frozen=True)
+class StoredCheck:
+    """A record that describes this data and these maps as they are, with its columns of `obs`."""
+
+    record: Mapping[str, Any]
+    columns: dict[str, np.ndarray]
+    names: dict[str, str]  # what the record calls each map, by its key
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Maps go by their keys in `obsm`."""
+
+    cell_names: list[str]
+    representation: Representation
+    data: np.ndarray
+    maps: dict[str, np.ndarray]
+    records: dict[str, Mapping[str, Any]]  # of the tools that made the maps
+    integrations: dict[str, str | None]  # of the stored graph that each g-SNE map was made on, such as bbknn
+    left_out: list[str]  # maps that were not asked for by name, and are not shown
+    groupby: str | None
+    groups: pd.Categorical | None
+    colorings: dict[str, Coloring]  # with `groupby`
+    checks: dict[str, StoredCheck]
+    loops: StoredCheck | None
+    topology: StoredCheck | None
+
+    @classmethod
+    def read(
+        cls,
+        adata: AnnData,
+        bases: str | Iterable[str] | None,
+        groupby: str | None,
+        colors: list[str],
+        genes: GeneSource,
+        request: Request,
+        workers: Workers,
+    ) -> Self:
+        catalog = Catalog.of(adata)
+        keys, left_out = usual_maps(catalog) if bases is None else (named_maps(catalog, bases), [])
+        maps = _flat_maps(catalog, keys.values() if keys or bases is not None else catalog.map_keys().values())
+        obs = in_memory(adata.obs)
+        groupby = _usual_groups(obs, adata.uns) if groupby is None else groupby
+        groups = None if groupby is None else read_groups(obs, groupby, None, MAX_GROUPS)
+        colorings = {name: read_coloring(adata, name, genes) for name in ([groupby] if groupby else []) + colors}
+        for name, coloring in colorings.items():
+            if coloring.is_categorical and (count := pd.Series(coloring.values).nunique()) > MAX_GROUPS:
+                raise InputError(f"{name!r} has {count:,} categories, and a report colours by at most {MAX_GROUPS:,}.")
+
+        given = Comparison.read(adata, maps, request, None, workers)
+        stored = _Stored(adata.uns, obs, catalog, given)
+        return cls(
+            cell_names=[str(name) for name in adata.obs_names],
+            representation=given.source.representation,
+            data=given.data,
+            maps=given.maps,
+            records={key: catalog.records[key] for key in maps},
+            integrations={key: _integration(adata, catalog.records[key]) for key in maps},
+            left_out=left_out,
+            groupby=groupby,
+            groups=groups,
+            colorings=colorings,
+            checks={key: check for key in maps if groups is not None and (check := stored.check(key, groups))},
+            loops=stored.loops(),
+            topology=stored.topology(),
+        )
+
+
+def usual_maps(catalog: Catalog, first: str = "X_gsne") -> tuple[dict[str, str], list[str]]:
+    """Return the first few 2-D maps that have every cell, by name, and the names of the other maps."""
+    keys = catalog.map_keys()
+    whole = [name for name, key in keys.items() if _is_flat_and_whole(catalog.obsm[key])]
+    whole.sort(key=lambda name: (keys[name] != first, name not in ("gsne", "umap", "tsne"), "gsne_lam" in name))
+    return {name: keys[name] for name in whole[:_USUAL_MAPS]}, [
+        name for name in keys if name not in whole[:_USUAL_MAPS]
+    ]
+
+
+def _is_flat_and_whole(embedding: Any) -> bool:
+    return embedding.shape[1] == 2 and bool(np.isfinite(np.asarray(in_memory(embedding), np.float64)).all())
+
+
+def _flat_maps(catalog: Catalog, keys: Iterable[str]) -> dict[str, Representation]:
+    maps = {key: catalog.map(key, to_draw=True) for key in keys}
+    if not maps:
+        raise InputError("There is no map to report on. Run `scgsne.tl.gsne`, or name entries of `obsm` in `bases`.")
+    if len(maps) > MAX_MAPS:
+        raise InputError(f"A report shows at most {MAX_MAPS} maps, and `bases` names {len(maps)}.")
+    for key, basis in maps.items():
+        if basis.n_columns == 3:
+            raise InputError(
+                f"`obsm[{key!r}]` is a 3-D map, and a report draws 2-D maps only. Make one with n_components=2, or "
+                "draw this one with `scgsne.pl.gsne(adata, projection='3d')`."
+            )
+        if kind_of(record := catalog.records[key]) == "map":
+            require_known_format(record, key)
+    return maps
+
+
+def _integration(adata: AnnData, record: Mapping[str, Any]) -> str | None:
+    key = params_of(record).get("neighbors_key") if kind_of(record) == "map" else None
+    graph = StoredGraph.find(adata, key) if key in graph_keys(adata.uns) else None
+    return None if graph is None else graph.integration
+
+
+def _usual_groups(obs: pd.DataFrame, uns: Mapping[str, Any]) -> str | None:
+    """Return the column that a map was checked by, or else one that is named like cell types or clusters."""
+    checked = [params_of(record).get("groupby") for record in uns.values() if kind_of(record) == "check"]
+    columns = [name for name in obs if isinstance(name, str) and not pd.api.types.is_float_dtype(obs[name])]
+    named = [name for pattern in _GROUP_NAMES for name in columns if re.search(pattern, name, re.IGNORECASE)]
+    return next(
+        (name for name in checked + named if name in obs and 1 < obs[name].nunique() <= _MOST_GUESSED_GROUPS), None
+    )
+
+
+class _Stored:
+    """Finds checks by this release, of all cells, under any key. An earlier release may have judged otherwise."""
+
+    def __init__(self, uns: Mapping[str, Any], obs: pd.DataFrame, catalog: Catalog, given: Comparison) -> None:
+        self._obs, self._catalog, self._keys = obs, catalog, list(given.maps)
+        data, *maps = given.inputs["matrices"].values()
+        self._inputs = dict(zip(self._keys, maps, strict=True))
+        self._records = [
+            record
+            for record in uns.values()
+            if kind_of(record) is not None
+            and record["scgsne_version"] == __version__
+            and "inputs" in record
+            and "rows" not in record["inputs"]
+            and record["inputs"]["matrices"]["0"] == data
+            and record["params"]["metric"] == given.source.representation.metric
+        ]
+
+    def check(self, key: str, groups: pd.Categorical) -> StoredCheck | None:
+        """The groups have no fingerprint, but any other labelling has other sizes or other mean scores."""
+        for record in self._of_kind("check", [key]):
+            prefix, table = record["params"]["obs_prefix"], record["groups"]
+            columns = self._columns({score: f"{prefix}_{score}" for score in ("local", "global")})
+            if columns is not None and list(table.index) == list(groups.categories):
+                now = pd.DataFrame(columns, dtype=float).groupby(groups, observed=True)
+                if np.array_equal(now.size(), table["n_cells"]) and np.allclose(
+                    now.mean(), table[list(columns)], 0, 1e-6
+                ):
+                    return StoredCheck(record, columns, {})
+        return None
+
+    def loops(self) -> StoredCheck | None:
+        for record in self._of_kind("loops", self._keys):
+            summary = record["summary"]
+            columns = self._columns({name: f"{record['params']['obs_prefix']}{name}_angle" for name in summary.index})
+            names = self._names(name.removeprefix("kept_") for name in summary if name.startswith("kept_"))
+            if columns is not None and names is not None:
+                return StoredCheck(record, columns, names)
+        return None
+
+    def topology(self) -> StoredCheck | None:
+        for record in self._of_kind("topology", self._keys):
+            if (names := self._names(record["summary"].index)) is not None:
+                return StoredCheck(record, {}, names)
+        return None
+
+    def _of_kind(self, kind: str, keys: list[str]) -> list[Mapping[str, Any]]:
+        return [
+            record
+            for record in self._records
+            if kind_of(record) == kind
+            and all(self._inputs[key] in list(record["inputs"]["matrices"].values()) for key in keys)
+        ]
+
+    def _columns(self, names: dict[str, str]) -> dict[str, np.ndarray] | None:
+        if all(column in self._obs and pd.api.types.is_float_dtype(self._obs[column]) for column in names.values()):
+            return {name: self._obs[column].to_numpy(np.float64) for name, column in names.items()}
+        return None
+
+    def _names(self, names: Iterable[str]) -> dict[str, str] | None:
+        by_key = {self._catalog.find_obsm(name): name for name in names}
+        return {key: by_key[key] for key in self._keys} if set(self._keys) <= set(by_key) else None

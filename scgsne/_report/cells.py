@@ -1,0 +1,186 @@
+"""The cells that go into the page: which of them, and their values, packed small. page/cells.js unpacks them."""
+
+import json
+import zlib
+from base64 import b64encode
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._adata.read.colors import Coloring
+from .._adata.read.subject import Subject
+from .._core.runtime.workers import serial_blas
+from .._core.sampling import sample_cells, stream
+from .._looks import category_colors, heart, heights
+from .evidence import Evidence
+from .words import framed
+
+N_NEIGHBORS = 14  # as in the checks
+_KEPT_SHARE = 0.25  # of a sample is set aside for the rare groups
+_LEAST_COLUMNS = 50
+_FINE_VALUES = 2**20  # of the data; more are rounded coarsely, to keep the file small
+_FINE_STEP, _COARSE_STEP = 0.0005, 0.01  # of the distance to the last neighbour; a distance errs by 0.4 of a step
+_SHADES = 64
+_TRUST_COLORS = ["#b2182b", "#f4a259", "#a9c9dc", "#1f5f99"]
+_DISTANCE_COLORS = [(0, "#1a0b3b"), (0.12, "#8b1f74"), (0.28, "#e5543c"), (0.5, "#f9c474"), (1, "#dfe2e4")]
+_ANGLE_COLORS = ["#d1495b", "#edae49", "#4daa57", "#00a6b5", "#3d5fc4", "#a04cc0", "#d1495b"]
+
+
+@dataclass(frozen=True)
+class PackedCells:
+    payload: dict[str, Any]
+    rows: np.ndarray
+    n_components: int
+    variance_kept: float
+    local_coloring: int  # its place among the colourings. The global score's and each loop's follow it.
+
+    @classmethod
+    def of(cls, subject: Subject, evidence: Evidence, max_cells: int, seed: int) -> Self:
+        groups_name = subject.groupby or "k-means cluster"
+        colorings = {groups_name: _as_checked(evidence.labels, subject.colorings.get(groups_name))}
+        colorings |= {name: coloring for name, coloring in subject.colorings.items() if name != subject.groupby}
+        labellings = [coloring.values.codes for coloring in colorings.values() if coloring.is_categorical]
+        rows = sample_keeping_rare(labellings, max_cells, stream(seed, "report"))
+        data, variance_kept = _rotated(subject.data[rows], seed)
+        step = _reach(data, seed) * (_FINE_STEP if data.size <= _FINE_VALUES else _COARSE_STEP)
+        payload = {
+            "names": _deflated(json.dumps([subject.cell_names[row] for row in rows]).encode()),
+            "maps": [
+                _map(judged.name, framed(judged.embedding[rows], judged.embedding), evidence.labels.codes[rows])
+                for judged in evidence.maps
+            ],
+            "colorings": [*(_coloring(*named, rows) for named in colorings.items()), *_scores(evidence, rows)],
+            "data": [pack(column, step) for column in data.T],
+            "distance": {"name": "Distance in the data", **_ramp(_DISTANCE_COLORS, "low"), "ends": ["near", "far"]},
+            "n_neighbors": min(N_NEIGHBORS, len(rows) - 1),
+        }
+        return cls(payload, rows, data.shape[1], variance_kept, len(colorings))
+
+
+def sample_keeping_rare(labellings: list[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
+    """Return sorted rows: up to one quota from every category of every labelling, and the rest at random."""
+    if (n_cells := len(labellings[0])) <= size:
+        return np.arange(n_cells)
+    order = rng.permutation(n_cells)
+    quota = max(1, int(_KEPT_SHARE * size / sum(len(np.unique(codes)) for codes in labellings)))
+    turns = np.min([pd.Series(order).groupby(codes[order]).cumcount() for codes in labellings], axis=0)
+    return np.sort(order[np.argsort(np.minimum(turns, quota), kind="stable")[:size]])
+
+
+def pack(values: np.ndarray, step: float) -> dict[str, Any]:
+    """Round to whole steps above the lowest value, from 1, with 0 for what is missing. Like bytes go together."""
+    is_known = np.isfinite(values)
+    low = float(values[is_known].min()) if is_known.any() else 0.0
+    steps = np.where(is_known, np.round((values.astype(np.float64) - low) / step) + 1, 0).astype("<u8")
+    width = max(1, -(-int(steps.max()).bit_length() // 8))
+    planes = steps.view(np.uint8).reshape(-1, 8)[:, :width].T
+    return {"bytes": _deflated(planes.tobytes()), "width": width, "low": low, "step": float(step)}
+
+
+def _deflated(raw: bytes) -> str:
+    return b64encode(zlib.compress(raw)).decode()
+
+
+def _rotated(data: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
+    """Return principal components, which keep the distances and name no gene, and their share of the variance."""
+    from sklearn.utils.extmath import randomized_svd
+
+    centred = data - data.mean(axis=0, dtype=np.float64)
+    count = min(*data.shape, max(_LEAST_COLUMNS, _FINE_VALUES // len(data)))
+    with serial_blas():
+        if data.shape[1] <= 4 * count:
+            axes = np.linalg.eigh(centred.T @ centred)[1][:, : -count - 1 : -1]
+        else:
+            axes = randomized_svd(centred, count, random_state=int(stream(seed, "report axes").integers(2**31)))[2].T
+        rotated = centred @ axes
+    return rotated, float(rotated.var(axis=0).sum() / (centred.var(axis=0).sum() or 1))
+
+
+def _reach(data: np.ndarray, seed: int) -> float:
+    """Return how far the last neighbour lies from a cell in a dense place."""
+    from sklearn.metrics import pairwise_distances
+
+    with serial_blas():
+        distances = pairwise_distances(data[sample_cells(len(data), 50, stream(seed, "report reach"))], data)
+    last = min(N_NEIGHBORS, len(data) - 1)
+    return max(float(np.quantile(np.partition(distances, last, axis=1)[:, last], 0.25)), 1e-5 * distances.max()) or 1.0
+
+
+def _map(name: str, points: np.ndarray, codes: np.ndarray) -> dict[str, Any]:
+    members = pd.Series(codes).groupby(codes).indices
+    largest_first = sorted(members.keys() - {-1}, key=lambda code: (-len(members[code]), code))
+    return {
+        "name": name,
+        "axes": [pack(axis, 2**-15 if len(points) > 50_000 else 2**-20) for axis in points.T],
+        "labels": [{"code": int(code), "at": heart(points[members[code]]).round(4).tolist()} for code in largest_first],
+    }
+
+
+def _as_checked(labels: pd.Categorical, column: Coloring | None) -> Coloring:
+    """Give the groups of the checks, which are text and all in use, the colours of their column."""
+    if column is None or not column.is_categorical:
+        return Coloring(labels)
+    names = [str(name) for name in column.values.categories]
+    colors = dict(zip(names, category_colors(column.stored_colors, len(names)), strict=True))
+    return Coloring(labels, [colors.get(name) for name in labels.categories])
+
+
+def _coloring(name: str, coloring: Coloring, rows: np.ndarray) -> dict[str, Any]:
+    if coloring.is_categorical:
+        colors = category_colors(coloring.stored_colors, len(coloring.values.categories))
+        labels = coloring.values[rows].remove_unused_categories()  # a subset must not name what it lacks
+        return {
+            "name": name,
+            "categories": [str(category) for category in labels.categories],
+            "colors": [colors[code] for code in coloring.values.categories.get_indexer(labels.categories)],
+            "heights": heights(np.bincount(labels.codes[labels.codes >= 0])).tolist(),
+            "values": [pack(np.where(labels.codes < 0, np.nan, labels.codes), 1)],
+        }
+    values = coloring.values[rows]
+    known = values[np.isfinite(values)]
+    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
+    step = 1 if (known % 1 == 0).all() and high - low < 2**31 else (high - low) / 65_000 or 1
+    return {"name": name, "values": [pack(values, step)], "range": [low, high], **_ramp("viridis", "high")}
+
+
+def _scores(evidence: Evidence, rows: np.ndarray) -> list[dict[str, Any]]:
+    trust = {**_ramp(_TRUST_COLORS, "low"), "range": [0, 1], "ends": ["0, badly placed", "1, well placed"]}
+    # Rounded down, so that the page finds the same cells under the threshold as the checks do.
+    local = [pack(np.floor(100 * judged.local[rows]) / 100 + 1e-9, 0.01) for judged in evidence.maps]
+    global_ = [pack(judged.global_[rows].round(2), 0.01) for judged in evidence.maps]
+    angles = [] if evidence.loops is None else evidence.loops.angles.values()
+    return [
+        {
+            "name": "Placement among neighbours",
+            "values": local,
+            "note": "Does a cell lie among its true neighbours? In a large, even cluster, 0.5 is usual on any map.",
+            **trust,
+        },
+        {
+            "name": "Placement overall",
+            "values": global_,
+            "note": "Is a cell at the right distances from all the others? This is a rank correlation.",
+            **trust,
+        },
+        *(
+            {
+                "name": f"Angle on loop {number}",
+                "values": [pack(np.degrees(values[rows]).round(), 1)],
+                "range": [0, 360],
+                "ends": ["0°", "360°"],
+                "note": "The start and the direction are arbitrary.",
+                **_ramp(_ANGLE_COLORS, "none"),
+            }
+            for number, values in enumerate(angles, 1)
+        ),
+    ]
+
+
+def _ramp(colors: str | list[Any], on_top: str) -> dict[str, Any]:
+    from matplotlib import colormaps
+    from matplotlib.colors import LinearSegmentedColormap, to_hex
+
+    ramp = colormaps[colors] if isinstance(colors, str) else LinearSegmentedColormap.from_list("", colors)
+    return {"colors": [to_hex(ramp(share)) for share in np.linspace(0, 1, _SHADES)], "on_top": on_top}

@@ -1,0 +1,120 @@
+"""The page, put together from its template, its scripts and what they show."""
+
+import html
+import re
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+
+from .._adata.read.subject import Subject
+from .._version import __version__
+from . import charts, words
+from .cells import PackedCells
+from .evidence import Evidence
+from .methods import Methods, described_data
+from .words import counted, listed
+
+_SCRIPTS = ("cells.js", "map.js", "panels.js", "main.js")  # each after those that it imports
+
+
+@dataclass(frozen=True)
+class Report:
+    """A finished page. A notebook shows it in a frame that cannot reach the notebook."""
+
+    html: str = field(repr=False)
+    path: Path | None
+
+    def _repr_html_(self) -> str:
+        frame = 'sandbox="allow-scripts allow-downloads" title="scgsne report" style="width:100%;height:900px;border:0"'
+        # A page in `srcdoc` takes its address from the notebook, so its own links would load the notebook.
+        page = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return f'<iframe {frame} srcdoc="{html.escape(page)}"></iframe>'
+
+
+def render(subject: Subject, evidence: Evidence, cells: PackedCells, title: str | None, caveats: list[str]) -> str:
+    """The template escapes all text. Only our own files and the library go in as they are."""
+    from jinja2 import Environment, StrictUndefined
+
+    names, n_cells, topology = [judged.name for judged in evidence.maps], len(subject.data), evidence.topology
+    n_groups = len(evidence.labels.categories)
+    groups = f"{counted(n_groups, 'group')} by {subject.groupby}" if subject.groupby else f"{n_groups} k-means clusters"
+    if subject.left_out:
+        caveats = [
+            *caveats,
+            f"Not shown: {listed(subject.left_out, 5)}. A report takes the first three 2-D maps that have every cell.",
+        ]
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    return environment.from_string(_text("page/report.html")).render(
+        title=title or f"{listed(names)} of {n_cells:,} cells",
+        subtitle=f"{n_cells:,} cells in {groups}. “The data” are {described_data(subject.representation.params)}.",
+        names=names,
+        caveats=caveats,
+        comparison=words.comparison(evidence),
+        verdicts=[words.verdict(evidence, place) for place in range(len(names))],
+        cells=cells.payload,
+        sampling=_sampling(len(cells.rows), n_cells),
+        distance_note=_distance_note(cells),
+        examples=_examples(evidence, cells),
+        findings=[words.map_findings(evidence, place, cells.local_coloring) for place in range(len(names))],
+        loops=words.loop_findings(evidence, cells.local_coloring + 2),
+        scores=topology and words.scores(topology, len(names)),
+        betti_key=list(zip(["the data", *names], charts.LINE_COLORS, strict=False)),
+        betti_charts=topology and charts.betti_charts(topology),
+        pair_charts=charts.pair_charts(evidence.maps),
+        pairs_note=f" among the {charts.MOST_GROUPS} largest" * (n_groups > charts.MOST_GROUPS),
+        methods=Methods.of(subject, evidence),
+        holdings=_holdings(subject, cells, names),
+        versions=listed([f"scgsne {__version__}", *(f"{name} {version(name)}" for name in ("scanpy", "anndata"))]),
+        style=_text("page/style.css"),
+        # One inline module, since a file on disk cannot import another.
+        script=re.sub(r"(?m)^import [^;]*;\n", "", "\n".join(_text(f"page/{name}") for name in _SCRIPTS)),
+        library=_text("vendor/regl-scatterplot.min.js"),
+        licences=_text("vendor/LICENSES.txt"),
+    )
+
+
+def _text(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _sampling(n_drawn: int, n_cells: int) -> str:
+    if n_drawn == n_cells:
+        return ""
+    return (
+        f"A sample of {n_drawn:,} of the {n_cells:,} cells is drawn. It keeps the rare groups, so they have more than "
+        "their share in the legend and in selections. The verdict, the findings and the scores are of all cells."
+    )
+
+
+def _distance_note(cells: PackedCells) -> str:
+    if cells.variance_kept > 0.9995:
+        return ""
+    return (
+        f"To keep the file small, these distances use {cells.n_components} principal components of the data, which "
+        f"hold {cells.variance_kept:.1%} of their variance."
+    )
+
+
+def _examples(evidence: Evidence, cells: PackedCells) -> list[tuple[str, int]]:
+    """Return cells worth picking, by their places on the page."""
+    local = [judged.local[cells.rows] for judged in evidence.maps]
+    worst = [
+        (f"Try the worst-placed cell on {judged.name}", int(scores.argmin()))
+        for judged, scores in zip(evidence.maps, local, strict=True)
+    ]
+    return [("Try a typical cell", int(np.argsort(sum(local), kind="stable")[len(cells.rows) // 2])), *worst]
+
+
+def _holdings(subject: Subject, cells: PackedCells, names: list[str]) -> list[str]:
+    lines = [f"The names of {len(cells.rows):,} cells, their places on {listed(names)}, and the results of the checks."]
+    for kind, is_gene in (("annotations", False), ("genes", True)):
+        if held := [name for name, coloring in subject.colorings.items() if coloring.is_gene == is_gene]:
+            lines.append(f"Each cell's value of these {kind}: {listed(held)}.")
+    lines.append(
+        f"For the true distances, {cells.n_components} rounded coordinates a cell. They are the data, "
+        "turned onto axes that the file does not hold."
+    )
+    return lines

@@ -1,0 +1,123 @@
+"""What the checks say of each map: as stored where that still holds, and else computed on one survey of the data."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from .. import _scanpy
+from .._adata.read.subject import Subject
+from .._core.runtime.workers import Workers
+from .._errors import InputError, warn
+from .._evaluation.check import MapCheck
+from .._evaluation.judge import BASELINES, Judge, SamplingPlan, score_table
+from .._evaluation.loop_search import MIN_CELLS, LoopReport
+from .._evaluation.survey import Survey
+from ..topology._order_complex import load_engine
+
+_RESAMPLES = 10  # as in `find_loops`
+_KNOWN_MAPS = {"gsne": "g-SNE", "umap": "UMAP", "tsne": "t-SNE", "pca": "PCA"}
+
+
+@dataclass(frozen=True)
+class JudgedMap:
+    key: str
+    name: str  # for the reader
+    embedding: np.ndarray
+    local: np.ndarray
+    global_: np.ndarray
+    groups: pd.DataFrame
+    pairs: pd.DataFrame
+    scale: float
+
+
+@dataclass(frozen=True)
+class Loops:
+    """Maps go by their keys."""
+
+    summary: pd.DataFrame
+    angles: dict[str, np.ndarray]
+    kept: dict[str, pd.Series]
+    artefacts: dict[str, list[np.ndarray]]  # the path of each
+    n_resamples: int
+
+
+@dataclass(frozen=True)
+class Topology:
+    """The table has a row for each map in turn, and then for each baseline."""
+
+    summary: pd.DataFrame
+    density: np.ndarray
+    betti: list[np.ndarray]  # of the data, and then of each map
+    level: str
+    n_samples: int
+    sample_size: int
+    order: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    labels: pd.Categorical
+    maps: list[JudgedMap]
+    loops: Loops | None
+    topology: Topology | None
+
+    @classmethod
+    def gather(cls, subject: Subject, seed: int, workers: Workers) -> Self:
+        """A check whose engine is missing is left out, with a warning."""
+        survey = Survey(subject.data, workers)
+        labels = survey.clusters(seed) if subject.groups is None else subject.groups
+        maps = [_judged(subject, key, survey, labels, seed) for key in subject.maps]
+        has_loops = subject.loops or (len(subject.data) >= MIN_CELLS and _can_load("ripser"))
+        has_topology = subject.topology or _can_load("gudhi")
+        loops = _loops(subject, survey, seed) if has_loops else None
+        return cls(labels, maps, loops, _topology(subject, survey, seed) if has_topology else None)
+
+
+def _can_load(engine: str) -> bool:
+    try:
+        load_engine(engine)
+    except InputError as error:
+        warn(f"A part of the report is left out. {error}")
+        return False
+    return True
+
+
+def _judged(subject: Subject, key: str, survey: Survey, labels: pd.Categorical, seed: int) -> JudgedMap:
+    short = key.removeprefix("X_")
+    name = key if short != key and short in subject.maps else _KNOWN_MAPS.get(short.lower(), short)
+    known = key, name, subject.maps[key]
+    if stored := subject.checks.get(key):
+        tables = stored.record["groups"], stored.record["pairs"], float(stored.record["scale"])
+        return JudgedMap(*known, stored.columns["local"], stored.columns["global"], *tables)
+    check = MapCheck.run(survey, subject.maps[key], labels, seed)
+    return JudgedMap(*known, check.local, check.global_, check.groups, check.pairs, check.scale)
+
+
+def _loops(subject: Subject, survey: Survey, seed: int) -> Loops:
+    if stored := subject.loops:
+        summary, artefacts, paths = (stored.record[entry] for entry in ("summary", "artefacts", "artefact_paths"))
+        angles, names, count = stored.columns, stored.names, int(stored.record["params"]["n_resamples"])
+    else:
+        found = LoopReport.run(survey, subject.maps, _RESAMPLES, seed)
+        summary, artefacts, paths = found.summary, found.artefacts, found.artefact_paths
+        angles, names, count = found.angles, {key: key for key in subject.maps}, _RESAMPLES
+    kept = {key: summary[f"kept_{name}"] for key, name in names.items()}
+    drawn = {key: [paths[loop] for loop in artefacts.index[artefacts["basis"] == name]] for key, name in names.items()}
+    return Loops(summary, angles, kept, drawn, count)
+
+
+def _topology(subject: Subject, survey: Survey, seed: int) -> Topology:
+    if stored := subject.topology:
+        record, names = stored.record, list(stored.names.values())
+        betti = [shape["betti"] for shape in (record["data"], *(record["maps"][name] for name in names))]
+        plan = (record["params"][option] for option in ("level", "n_samples", "sample_size", "order"))
+        return Topology(record["summary"].loc[[*names, *BASELINES]], record["density"], betti, *plan)
+    judge = Judge(survey, SamplingPlan(random_state=seed))
+    maps = {f"map {number}": embedding for number, embedding in enumerate(subject.maps.values())}  # no baseline's name
+    verdicts = judge.verdicts(maps, progress=_scanpy.shows_progress())
+    betti = [shape.betti.mean(axis=0) for shape in (judge.shape, *(verdicts[name].shape for name in maps))]
+    n_samples, sample_size = judge.samples.shape
+    summary = pd.DataFrame(score_table(verdicts))
+    return Topology(summary, judge.shape.density, betti, judge.level, n_samples, sample_size, SamplingPlan.order)

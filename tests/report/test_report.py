@@ -1,0 +1,232 @@
+"""What goes into the file. test_page.py opens it in a browser."""
+
+import html
+import json
+import re
+import sys
+import zlib
+from base64 import b64decode
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist
+
+import scgsne
+from scgsne._evaluation import survey
+from scgsne._report import cells, evidence
+from scgsne._report.methods import map_methods
+
+from ..helpers import clusters, saved_and_read, untouched
+from .conftest import study
+
+
+def report(adata, path=None, **options):
+    return scgsne.pl.report(adata, path, **{"use_rep": "X_pca"} | options)
+
+
+def section(page, name):
+    markup = re.search(rf'<section id="{name}".*?</section>', page.html, re.DOTALL)[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
+
+
+def payload(page):
+    return json.loads(re.search(r'<script id="cells" type="application/json">(.*?)</script>', page.html)[1])
+
+
+def unpacked(packed):
+    planes = np.frombuffer(zlib.decompress(b64decode(packed["bytes"])), np.uint8).reshape(packed["width"], -1)
+    steps = 256.0 ** np.arange(len(planes)) @ planes
+    return np.where(steps > 0, packed["low"] + (steps - 1) * packed["step"], np.nan)
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The names of the checks that run. The slow two are made quick."""
+    calls = []
+
+    def spy(owner, name, label):
+        run = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given, **more: calls.append(label) or run(*given, **more))
+
+    spy(evidence.MapCheck, "run", "check")
+    spy(evidence.LoopReport, "run", "loops")
+    spy(evidence.Judge, "verdicts", "topology")
+    spy(survey, "find_neighbors", "search")
+    monkeypatch.setattr(evidence, "_RESAMPLES", 3)
+    monkeypatch.setattr(evidence.SamplingPlan.__init__, "__defaults__", (2, 20, 1, "nearest", 0, "auto"))
+    return calls
+
+
+def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(computed, tmp_path):
+    adata = study()
+    with untouched(adata):
+        page = report(adata, tmp_path / "report.html", bases=["good", "bad"])
+    assert sorted(computed) == ["check", "check", "loops", "search", "topology"]
+    assert page.path.read_text("utf-8") == page.html
+    good, bad = re.split(" bad [✓~✕]", section(page, "verdict"))
+    assert "Do not" not in good
+    assert "closes loop 1" in good
+    assert all(fault in bad for fault in ["tears A", "B and C touch on the map", "does not close loop 1"])
+
+
+def test_fresh_checks_are_used_after_saving_too(checked, computed, tmp_path):
+    page = report(saved_and_read(checked, tmp_path, "h5ad"), bases=["bad", "X_good"])
+    assert computed == []
+    recall = checked.uns["topology"]["summary"].loc[["bad", "good", "shuffled", "random"], "recall"]
+    assert re.findall(r"(-?[\d.]+) ± [\d.]+", section(page, "scores"))[:4] == [f"{mean:.3f}" for mean in recall]
+    assert "3 samples of 30" in section(page, "methods")
+
+
+def swap_two_labels(adata):
+    adata.obs["cell_type"] = adata.obs["cell_type"].cat.rename_categories({"A": "B", "B": "A"})
+    adata.obs["cell_type"] = adata.obs["cell_type"].cat.reorder_categories(["cycling", "A", "B", "C"])
+
+
+@pytest.mark.parametrize(
+    ("change", "again"),
+    [
+        (lambda adata: adata.obsm["X_bad"].__imul__(2), ["check", "loops", "topology"]),
+        (lambda adata: adata.obsm["X_pca"].__imul__(2), ["check", "check", "loops", "topology"]),
+        (swap_two_labels, ["check", "check"]),
+        (lambda adata: adata.obs.pop("bad_local"), ["check"]),
+        (lambda adata: adata.obs.pop("loop1_angle"), ["loops"]),
+        (lambda adata: adata.uns["topology"].update(scgsne_version="0.1.0"), ["topology"]),
+        (lambda adata: scgsne.tl.check_map(adata, "bad", use_rep="X_pca", n_pcs=4, groupby="cell_type"), ["check"]),
+    ],
+)
+def test_a_check_that_no_longer_holds_is_computed_again(checked, computed, change, again):
+    change(checked)
+    computed.clear()
+    report(checked)
+    assert sorted(call for call in computed if call != "search") == again
+
+
+def test_a_map_of_noise_gets_no_approval(checked, computed):
+    checked.obsm["X_noise"] = np.random.default_rng(0).normal(size=(700, 2))
+    verdict = section(report(checked, bases="noise"), "verdict")
+    assert "Do not trust where a cell lies" in verdict
+    assert "✓" not in verdict
+
+
+def test_it_holds_only_what_was_asked_for_and_says_so(checked):
+    page = report(checked, color=["batch", "CD3E"])
+    assert not any(text in page.html for text in ["patient", "a secret", "UNASKED"])
+    assert "annotations: cell_type and batch. Each cell's value of these genes: CD3E." in section(page, "holds")
+    groups, _, gene = payload(page)["colorings"][:3]
+    assert groups["colors"] == checked.uns["cell_type_colors"]
+    np.testing.assert_array_equal(unpacked(gene["values"][0]), checked.X[:, 0])
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+@pytest.mark.parametrize(("fine_values", "error"), [(2**20, 0.001), (100, 0.02)])
+def test_the_packed_data_keep_the_distances(few, monkeypatch, scale, fine_values, error):
+    monkeypatch.setattr(cells, "_FINE_VALUES", fine_values)
+    few.obsm["X_pca"] = few.obsm["X_pca"].astype(float) * scale
+    held = payload(report(few))
+    true, data = pdist(few.obsm["X_pca"]), np.transpose([unpacked(column) for column in held["data"]])
+    assert np.abs(pdist(data) - true).max() < error * np.quantile(true, 14 / 39) * 2
+    ratios = pdist(np.transpose([unpacked(axis) for axis in held["maps"][0]["axes"]])) / pdist(few.obsm["X_umap"])
+    np.testing.assert_allclose(ratios, ratios[0], rtol=1e-3)
+
+
+def test_wide_data_are_cut_to_their_first_components_and_it_says_so(few, monkeypatch):
+    monkeypatch.setattr(cells, "_FINE_VALUES", 100)
+    monkeypatch.setattr(cells, "_LEAST_COLUMNS", 5)
+    few.obsm["X_pca"] = points = clusters(40, 60)
+    variances = np.linalg.svd(points - points.mean(axis=0), compute_uv=False) ** 2
+    assert f"hold {variances[:5].sum() / variances.sum():.1%} of" in section(report(few), "distances")
+
+
+def test_a_sample_keeps_the_rare_groups_and_says_so(checked):
+    checked.obs["clone"] = ["rare"] * 3 + ["common"] * 697
+    page = report(checked, color="clone", max_cells=100)
+    names = json.loads(zlib.decompress(b64decode(payload(page)["names"])))
+    assert len(set(names)) == 100
+    assert names[:3] == ["cell 0", "cell 1", "cell 2"]
+    assert "A sample of 100 of the 700 cells" in section(page, "maps")
+
+
+def test_with_no_options_it_takes_the_flat_whole_maps_and_no_private_column(few):
+    few.obsm.update({"X_solid": few.obsm["X_pca"][:, :3], "X_part": np.full((40, 2), np.nan)})
+    few.obsm["random"] = few.obsm["X_umap"]
+    few.obs["donor"] = ["Ann", "Bob"] * 20
+    page = scgsne.pl.report(few)
+    assert [entry["name"] for entry in payload(page)["maps"]] == ["UMAP", "random"]
+    assert "Not shown: solid and part" in section(page, "verdict")
+    assert "Ann" not in payload(page)["colorings"][0]["categories"]
+    few.obs["leiden"], few.obs["Cell Type"] = [1, 2] * 20, ["T", "B"] * 20
+    assert payload(scgsne.pl.report(few))["colorings"][0]["name"] == "Cell Type"
+
+
+def test_a_warning_to_the_author_is_on_the_page_too(few, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gudhi", None)
+    with pytest.warns(UserWarning, match="pip install gudhi"):
+        page = report(few)
+    assert "A part of the report is left out" in section(page, "verdict")
+    assert "not scored" in section(page, "scores")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("cells.h5ad", {}, "must end in .html"),
+        ("nowhere/report.html", {}, "Cannot write to the folder"),
+        ("report.html", {"bases": "solid"}, "2-D maps only"),
+        ("report.html", {"bases": []}, "no map"),
+        ("report.html", {"bases": "absent"}, "'absent' is not in"),
+        ("report.html", {"groupby": "absent"}, "'absent' is not in"),
+        ("report.html", {"color": ["absent"]}, "'absent' is not in"),
+        ("report.html", {"color": 3}, "must be the name"),
+        ("report.html", {"max_cells": 0}, "max_cells"),
+    ],
+)
+def test_a_mistake_is_refused_before_the_checks(few, computed, tmp_path, name, options, message):
+    few.obsm["X_solid"] = few.obsm["X_pca"][:, :3]
+    with pytest.raises(scgsne.InputError, match=message):
+        report(few, tmp_path / name, **options)
+    assert (computed, list(tmp_path.iterdir())) == ([], [])
+
+
+def test_a_failed_write_leaves_the_old_file(few, tmp_path, monkeypatch):
+    (path := tmp_path / "report.html").write_text("old")
+
+    def half(draft, text, *_, **__):
+        draft.write_bytes(text[:100].encode())
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", half)
+    with pytest.raises(OSError, match="No space"):
+        report(few, path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_views_and_backed_files_give_the_same_page(few, tmp_path):
+    few.obs["label"] = pd.Categorical(list("abcde") * 8)
+    few.write_h5ad(tmp_path / "cells.h5ad")
+    rows = np.random.default_rng(0).permutation(40)[:30]
+    expected = report(few[rows].copy()).html
+    for whole in (few, ad.read_h5ad(tmp_path / "cells.h5ad", backed="r")):
+        assert report(view := whole[rows]).html == expected
+        assert view.is_view
+
+
+@pytest.mark.parametrize(("number", "release", "is_denoised"), [(1, "0.1.0", False), (2, "0.2.0", True)])
+def test_the_methods_of_a_stored_map_are_its_releases(computed, number, release, is_denoised):
+    adata = ad.read_h5ad(Path(__file__).parents[1] / "data" / f"format_{number}.h5ad")
+    text = section(scgsne.pl.report(adata, bases="gsne"), "methods")
+    assert f"λ = 5, using scgsne {release}" in text
+    assert "perplexity of 7 over each cell's 14 nearest neighbours in the first 4 principal components" in text
+    assert ("averaged over their neighbours" in text, "tension" in text) == (is_denoised, is_denoised)
+    assert "10.1162/neco_a_01504" in text
+
+
+def test_the_methods_claim_nothing_that_was_not_done(few):
+    scgsne.tl.gsne(few, lam=0, n_iter=5)
+    assert "made by t-SNE" in (text := map_methods("x", few.uns["gsne"]))
+    assert "long distances" not in text
+    query = scgsne.tl.project(few, few, key_added="new", copy=True)
+    assert "placed on the fixed g-SNE map" in map_methods("x", query.uns["new"])
+    assert "[add how it was made]" in map_methods("x", {"params": {"n_neighbors": 3}})
