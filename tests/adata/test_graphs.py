@@ -6,6 +6,7 @@ from scipy import sparse
 from sklearn.neighbors import KNeighborsTransformer
 
 import scgsne
+from scgsne._adata.read import gaps
 
 from .. import oracle
 from ..helpers import assert_good_map, cells, clusters, embedded, map_of, saved_and_read, with_graph
@@ -207,3 +208,105 @@ def test_an_integrating_graph_is_never_replaced_in_silence(points, kind, step, o
     adata = with_graph(cells(points), points, **INTEGRATED[kind])[::step]
     with pytest.warns(UserWarning, match=f"drops what {kind} did"):
         assert params(adata, **options)["graph"] == "searched"
+
+
+def two_batches(n_cells=400):
+    """Return cells whose batches mix in `X_harmony` and not in `X_pca`, and their batches."""
+    rng, batch = np.random.default_rng(0), np.arange(n_cells) % 2
+    corrected = (rng.normal(0, 4, (3, 12))[rng.integers(3, size=n_cells)] + rng.normal(size=(n_cells, 12))).astype("f4")
+    return ad.AnnData(obsm={"X_pca": corrected + 3 * batch[:, None], "X_harmony": corrected}), batch
+
+
+def share_from_own_batch(embedding, batch):
+    return (batch[oracle.squared(embedding).argsort(axis=1)[:, 1:11]] == batch[:, None]).mean()
+
+
+@pytest.mark.parametrize("method", ["umap", "gauss"])
+@pytest.mark.parametrize("left", ["record", "bare record", "no record", "no representation", "no matrix"])
+def test_a_graph_without_distances(method, left):
+    adata, batch = two_batches()
+    sc.pp.neighbors(adata, use_rep="X_harmony", method=method)
+    del adata.obsp["distances"]
+    if left == "no matrix":
+        del adata.obsp["connectivities"]
+    elif left != "record":
+        adata.uns = {"neighbors": {"connectivities_key": "connectivities"}} if left == "bare record" else {}
+    if left == "no representation":
+        del adata.obsm["X_harmony"]
+    result = embedded(adata)
+    assert result.uns["gsne"]["params"]["use_rep"] == ("X_pca" if left == "no representation" else "X_harmony")
+    assert result.uns["gsne"]["params"]["graph"] == ("searched" if left == "no matrix" else "stored")
+    assert share_from_own_batch(result.obsm["X_gsne"], batch) < 0.65
+
+
+def test_connectivities_give_way_to_a_request_and_can_be_stale():
+    adata, _ = two_batches()
+    sc.pp.neighbors(adata, use_rep="X_harmony")
+    del adata.obsp["distances"]
+    assert params(adata, use_rep="X_pca")["graph"] == "searched"
+    adata.obsm["X_harmony"] = clusters(400)
+    with pytest.warns(UserWarning, match="no longer matches"):
+        assert params(adata)["graph"] == "stored"
+    adata.uns = {}
+    assert params(adata, use_rep="X_harmony")["graph"] == "searched"
+    adata.obsp["connectivities"].data[0] = np.nan
+    with pytest.raises(scgsne.InputError, match="finite and positive"):
+        params(adata)
+
+
+@pytest.mark.parametrize(("n_first", "shuffled"), [(150, False), (280, True)])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+def test_graphs_joined_by_concat_are_searched_again(points, n_first, shuffled, metric):
+    parts = [cells(part) for part in np.split(points, [n_first])]
+    for part in parts:
+        sc.pp.neighbors(part, use_rep="X_pca", metric=metric, method="gauss")
+    adata = ad.concat(parts, pairwise=True, index_unique="-")
+    adata = adata[np.random.default_rng(0).permutation(300)].copy() if shuffled else adata
+    with pytest.warns(UserWarning, match="concat"):
+        result = embedded(adata, n_iter=30)
+    assert result.uns["gsne"]["params"]["graph"] == "searched"
+    if metric != "cosine":
+        np.testing.assert_array_equal(result.obsm["X_gsne"], map_of(cells(adata.obsm["X_pca"]), n_iter=30))
+
+
+def test_a_concat_is_noticed_where_only_a_share_of_the_cells_is_searched(points, monkeypatch):
+    monkeypatch.setattr(gaps, "_FEWEST_TARGETS", 30)
+    parts = [with_graph(cells(part), part) for part in np.split(points, 2)]
+    assert params(with_graph(cells(points), points))["graph"] == "stored"
+    with pytest.warns(UserWarning, match="concat"):
+        params(ad.concat(parts, pairwise=True, index_unique="-"))
+
+
+def test_a_concat_of_distinct_types_lacks_nothing(points):
+    parts = [with_graph(cells(part), part) for part in (points[:150], points[150:] + 100)]
+    assert params(ad.concat(parts, pairwise=True, index_unique="-"))["graph"] == "stored"
+
+
+def test_a_balanced_graph_without_a_record_is_named_and_kept():
+    adata, batch = two_batches()
+    lengths = np.sqrt(oracle.squared(adata.obsm["X_pca"])) + np.diag(np.full(400, np.inf))
+    ranks = np.empty_like(lengths)
+    for own in (0, 1):
+        ranks[:, batch == own] = lengths[:, batch == own].argsort(axis=1).argsort(axis=1)
+    adata.obsp["distances"] = sparse.csr_matrix(np.where(ranks < 5, lengths, 0))
+    with pytest.warns(UserWarning, match=r"lacks \d\d% of the edges.*used as it is"):
+        assert {"graph": "stored", "n_neighbors": 10}.items() <= params(adata).items()
+    adata.uns["neighbors"] = {"params": {"metric": "precomputed"}}
+    assert {"graph": "stored", "n_neighbors": 10}.items() <= params(adata).items()
+
+
+@pytest.mark.parametrize("n_neighbors", [2, 3, 5])
+def test_a_graph_too_narrow_to_widen(points, log, n_neighbors):
+    narrow = with_graph(cells(points), points, n_neighbors)
+    np.testing.assert_array_equal(map_of(narrow, n_iter=30), map_of(cells(points), n_iter=30))
+    assert "too few to widen" in log.getvalue()
+    sc.pp.neighbors(narrow, n_neighbors, use_rep="X_pca", metric="manhattan")
+    with pytest.warns(UserWarning, match="fall into pieces"):
+        params(narrow)
+
+
+def test_n_neighbors_is_kept_or_the_user_is_told(adata):
+    sc.pp.neighbors(adata, 200, use_rep="X_pca", metric="manhattan", method="gauss")
+    assert params(adata, n_neighbors=150)["n_neighbors"] == 150
+    with pytest.warns(UserWarning, match="n_neighbors=250 is lowered"):
+        assert params(adata, n_neighbors=250)["n_neighbors"] == 199

@@ -53,7 +53,8 @@ class Cells:
         else:
             start = _start(catalog, init_pos, settings)
         graph = StoredGraph.find(adata, request.neighbors_key)
-        source = find_source(catalog, graph, request, workers, NEIGHBORS_PER_PERPLEXITY * (settings.perplexity or 0))
+        most = max(settings.n_neighbors or 0, NEIGHBORS_PER_PERPLEXITY * (settings.perplexity or 0))
+        source = find_source(catalog, graph, request, workers, most)
         if landmarks is not None:
             require_finite(source.representation)
             start, source = start.take(landmarks), source.without_graph("Landmarks need a graph of their own")

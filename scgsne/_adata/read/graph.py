@@ -13,7 +13,8 @@ from ..._core.distances import ANGULAR_METRICS
 from ..._core.neighbors.finding import DEFAULT_NEIGHBORS
 from ..._core.runtime.workers import Workers, blocks
 from ..._core.sampling import sample_cells, stream
-from ..._errors import missing_key
+from ..._errors import InputError, missing_key
+from ..accessors import plain_key
 from ..store.records import params_of
 from .catalog import LAYER_PREFIX
 
@@ -21,6 +22,7 @@ _METRIC_NAMES = {"l2": "euclidean", "l1": "cityblock", "manhattan": "cityblock",
 _SQUARED_METRICS = (*ANGULAR_METRICS, "sqeuclidean")  # 1 − cos is half a squared chord
 _BBKNN_PARAMS = {"bbknn", "neighbors_within_batch", "trim"}  # the marks of the bbknn package, scanpy and rapids
 _SAMPLED_ROWS = 1000
+_OBSP_PREFIX = "obsp."
 
 
 @dataclass(frozen=True)
@@ -34,34 +36,30 @@ class Edges:
 @dataclass(frozen=True)
 class StoredGraph:
     key: str
-    distances: Any
-    connectivities: Any  # as stored, or None
+    distances: Any  # as stored, or None
+    connectivities: Any
     use_rep: str | None
     n_pcs: int | None
     n_neighbors: int | None  # as scanpy counts them, the cell included
     metric: str  # as SciPy names it, where it has it
-    is_precomputed: bool  # from `distances=`: no matrix here need reproduce it
+    is_precomputed: bool  # from `distances=` or the like: no matrix here need reproduce it
     modality_reps: Mapping[str, tuple[str | None, int | None]]  # `use_rep` and `n_pcs` of each modality of WNN
     integration: str | None  # "bbknn" or "WNN": a search of our own could not stand in for it
 
     @classmethod
     def find(cls, adata: AnnData, neighbors_key: str | None) -> Self | None:
         """Return None where there is no graph, unless the user named one."""
-        key = "neighbors" if neighbors_key is None else neighbors_key
-        record = adata.uns.get(key) if isinstance(key, str) else None
-        if neighbors_key is not None and not isinstance(record, Mapping):
-            raise missing_key(key, "`adata.uns` as a neighbour graph", graph_keys(adata.uns))
-        record = record if isinstance(record, Mapping) else {}
-        distances_key, connectivities_key = (
-            _scalar(record.get(f"{name}_key")) or (name if key == "neighbors" else f"{key}_{name}")
-            for name in ("distances", "connectivities")
-        )
-        if distances_key not in adata.obsp:
-            if neighbors_key is not None:
-                raise missing_key(distances_key, "`adata.obsp`", adata.obsp)
-            return None
-
+        key, record = _find_record(adata, neighbors_key)
+        distances_key, connectivities_key = _matrix_keys(key, record)
         params = params_of(record)
+        if distances_key not in adata.obsp and connectivities_key not in adata.obsp:
+            if neighbors_key is not None:
+                raise missing_key(connectivities_key, "`adata.obsp`", adata.obsp)
+            if (
+                _text(_scalar(params.get("use_rep"))) not in adata.obsm
+            ):  # else the record still says where the cells are
+                return None
+
         joins_modalities = any(isinstance(params.get(name), Mapping) for name in ("use_rep", "n_pcs"))
         use_rep, n_pcs, n_neighbors, metric, layer = (
             _scalar(params.get(name)) for name in ("use_rep", "n_pcs", "n_neighbors", "metric", "layer")
@@ -70,7 +68,7 @@ class StoredGraph:
         metric = "euclidean" if metric is None or is_precomputed else metric if isinstance(metric, str) else "custom"
         return cls(
             key=str(key),
-            distances=adata.obsp[distances_key],
+            distances=adata.obsp.get(distances_key),
             connectivities=adata.obsp.get(connectivities_key),
             use_rep=LAYER_PREFIX + layer if isinstance(layer, str) else _text(use_rep),
             n_pcs=_count(n_pcs, 0),
@@ -82,7 +80,15 @@ class StoredGraph:
         )
 
     def __str__(self) -> str:
-        return f"{self.integration or 'neighbour'} graph `uns[{self.key!r}]`"
+        place = self.key if self.key.startswith(_OBSP_PREFIX) else f"uns[{self.key!r}]"
+        return f"{self.integration or 'neighbour'} graph `{place}`"
+
+    def weights(self) -> sparse.csr_array:
+        """Return the connectivities between different cells."""
+        weights = sparse.csr_array(in_memory(self.connectivities), dtype=np.float32, copy=True)
+        if not (np.isfinite(weights.data).all() and weights.min() >= 0 < weights.max()):
+            raise InputError(f"The connectivities of the {self} must be finite and positive. Build it again.")
+        return weights - sparse.diags_array(weights.diagonal())
 
     def squared(self, lengths: np.ndarray) -> np.ndarray:
         """Return squared distances, in a unit that float32 holds."""
@@ -93,12 +99,18 @@ class StoredGraph:
         return relative if self.metric in _SQUARED_METRICS else relative**2
 
     def edges(self, most: int, workers: Workers) -> Edges:
-        """Bring any layout to one form, as wide as the graph was meant to be and no wider than `most`."""
-        matrix = in_memory(self.distances)
+        """Bring any layout to one form, as wide as the graph was meant to be and no wider than `most`.
+
+        Without distances, the lengths are those for which a Gaussian would give the connectivities.
+        """
+        matrix = self.weights() if self.distances is None else in_memory(self.distances)
         n_cells = matrix.shape[0]
         meant = None if self.n_neighbors is None else self.n_neighbors - 1
+        if self.distances is None:
+            matrix.data = np.sqrt(1 + np.log(matrix.max() or 1) - np.log(matrix.data))
+            width = max(1, min(int(np.median(np.diff(matrix.indptr))), meant or most))
         # Where a dense row has several zeros, they stand for no edge.
-        if sparse.issparse(matrix) or np.median((matrix[_some_rows(n_cells)] == 0).sum(axis=1)) > 1:
+        elif sparse.issparse(matrix) or np.median((matrix[_some_rows(n_cells)] == 0).sum(axis=1)) > 1:
             matrix = sparse.csr_array(matrix)
             counts = np.diff(matrix.indptr) - _holds_itself(matrix)
             was_made_narrower = self.is_precomputed and counts.min() == counts.max()  # `n_neighbors` did not build it
@@ -115,7 +127,34 @@ class StoredGraph:
 
 def graph_keys(uns: Mapping[str, Any]) -> list[str]:
     records = {name: record for name, record in uns.items() if isinstance(record, Mapping)}
-    return [name for name, record in records.items() if name == "neighbors" or "distances_key" in record]
+    marks = {"distances_key", "connectivities_key"}
+    return [name for name, record in records.items() if name == "neighbors" or marks & record.keys()]
+
+
+def _find_record(adata: AnnData, neighbors_key: Any) -> tuple[str, Mapping[str, Any]]:
+    """A graph is named by its record or, as scanpy's `use` does, by one of its matrices, which need have no record."""
+    key = "neighbors" if neighbors_key is None else plain_key(neighbors_key, "uns", adata.uns)
+    if isinstance(key, str) and key.startswith(_OBSP_PREFIX) and key not in adata.uns:
+        name = key.removeprefix(_OBSP_PREFIX)
+        for described in graph_keys(adata.uns):
+            if name in _matrix_keys(described, adata.uns[described]):
+                return described, adata.uns[described]
+        if name not in adata.obsp:
+            raise missing_key(name, "`adata.obsp`", adata.obsp)
+        if name.endswith("distances"):
+            return key, {"distances_key": name, "params": {"metric": "precomputed"}}
+        return key, {"connectivities_key": name}
+    record = adata.uns.get(key) if isinstance(key, str) else None
+    if neighbors_key is not None and not isinstance(record, Mapping):
+        raise missing_key(key, "`adata.uns` as a neighbour graph", graph_keys(adata.uns))
+    return key, record if isinstance(record, Mapping) else {}
+
+
+def _matrix_keys(key: str, record: Mapping[str, Any]) -> list[str]:
+    return [
+        _scalar(record.get(f"{name}_key")) or (name if key == "neighbors" else f"{key}_{name}")
+        for name in ("distances", "connectivities")
+    ]
 
 
 def _scalar(value: Any) -> Any:

@@ -1,20 +1,21 @@
 """The neighbours that a fit takes: those of the stored graph, or those of a search."""
 
 import numpy as np
-from scipy import sparse
 
-from ..._checks import in_memory
+from ... import _scanpy
 from ..._core.distances import squared_distances_to
 from ..._core.neighbors.finding import Neighbors, default_count, default_perplexity, find_neighbors
+from ..._core.neighbors.points import Units
 from ..._core.neighbors.search import widened
-from ..._core.runtime.workers import Workers
+from ..._core.runtime.workers import Workers, blocks
 from ..._core.sampling import sample_cells, stream
 from ..._core.settings import Settings
-from ..._errors import InputError, warn
-from .graph import StoredGraph
+from ..._errors import warn
+from .graph import Edges, StoredGraph
 from .source import Source
 
 _SAMPLED_CELLS = 100
+_NARROWEST = 5  # widening finds about 90% of the 30 nearest from 5 neighbours, 40% to 75% from 2, and 15% from 1
 
 
 def choose_neighbors(
@@ -24,21 +25,52 @@ def choose_neighbors(
     neighbors = None
     if source.edges is not None and settings.perplexity is not None and settings.method == "exact":
         source = source.without_graph("method='exact' calibrates a perplexity on all pairs")
-    elif (graph := source.graph) is not None and source.edges is not None:
-        stored = source.edges.indices, graph.squared(source.edges.lengths)
-        can_widen = not graph.integration and _are_straight_lines(*stored, points)
-        count = _count(stored[0].shape[1], len(points), settings, can_widen=can_widen)
-        if (settings.perplexity or 0) > (count - 1 if settings.n_neighbors else count / 2):
-            source = source.without_graph(f"The {source.graph} serves a perplexity of at most {count / 2:g}")
-        else:
-            indices, squared = widened(points, stored, count, workers) if count > stored[0].shape[1] else stored
-            perplexity = settings.perplexity or default_perplexity(count)
-            weights = _weights_of(graph) if _brings_its_weights(graph, settings) else None
-            neighbors = Neighbors(indices[:, :count], np.ascontiguousarray(squared[:, :count]), perplexity, weights)
+    elif source.graph is not None and source.edges is not None:
+        neighbors, source = _from_graph(source, source.graph, source.edges, points, settings, workers)
     source.announce()
     if has_global_term:
         _warn_of_partial_integration(source, settings)
     return neighbors or find_neighbors(points, settings, workers), source
+
+
+def _from_graph(
+    source: Source, graph: StoredGraph, edges: Edges, points: np.ndarray, settings: Settings, workers: Workers
+) -> tuple[Neighbors | None, Source]:
+    is_ordinary, width = not (graph.integration or graph.is_precomputed), edges.indices.shape[1]
+    if is_ordinary and graph.distances is None:
+        stored = _measured(edges, points, workers)
+    else:
+        stored = edges.indices, graph.squared(edges.lengths)
+    can_widen = is_ordinary and _are_straight_lines(*stored, points)
+    wanted = min(_wanted(width, len(points), settings), len(points) - 1)
+    count = wanted if can_widen else min(wanted, width)
+    if (settings.perplexity or 0) > (count - 1 if settings.n_neighbors else count / 2):
+        return None, source.without_graph(f"The {graph} serves a perplexity of at most {count / 2:g}")
+    narrow = f"The {graph} has only {width} neighbour{'s' * (width > 1)} a cell"
+    if width < wanted and width < _NARROWEST and not graph.integration:
+        if can_widen:
+            return None, source.without_graph(f"{narrow}, too few to widen")
+        warn(f"{narrow}, so the map will fall into pieces. Build it again with about 15.")
+    elif settings.n_neighbors and count < wanted:
+        warn(f"{narrow}, and no more can be measured as it did, so n_neighbors={wanted} is lowered. Build a wider one.")
+    elif count < width:
+        _scanpy.info(f"    taking the nearest {count} of the graph's neighbours")
+    indices, squared = widened(points, stored, count, workers) if count > width else stored
+    perplexity = settings.perplexity or default_perplexity(count)
+    # An integration's weights still favour a cell's own batch. With their roots, batches mix about as in UMAP.
+    weights = graph.weights().sqrt() if _brings_its_weights(graph, settings) else None
+    return Neighbors(indices[:, :count], np.ascontiguousarray(squared[:, :count]), perplexity, weights), source
+
+
+def _measured(edges: Edges, points: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+    """Give lengths to edges that came without."""
+    units = Units(points).convert(points, workers)
+    parts = workers.map(
+        lambda rows: squared_distances_to(units[rows], units, edges.indices[rows]), blocks(len(units), 256)
+    )
+    squared = np.where(np.isfinite(edges.lengths), np.concatenate(parts), np.inf).astype(np.float32)
+    order = np.argsort(squared, axis=1, kind="stable")
+    return np.take_along_axis(edges.indices, order, axis=1), np.take_along_axis(squared, order, axis=1)
 
 
 def _warn_of_partial_integration(source: Source, settings: Settings) -> None:
@@ -58,24 +90,16 @@ def _brings_its_weights(graph: StoredGraph, settings: Settings) -> bool:
     is_free_to_choose = (
         settings.defaults.takes_graph_weights and settings.perplexity is None and settings.n_neighbors is None
     )
-    return graph.integration == "bbknn" and graph.connectivities is not None and is_free_to_choose
+    has_only_weights = graph.distances is None and (graph.is_precomputed or graph.integration is not None)
+    return is_free_to_choose and graph.connectivities is not None and (graph.integration == "bbknn" or has_only_weights)
 
 
-def _weights_of(graph: StoredGraph) -> sparse.csr_array:
-    weights = sparse.csr_array(in_memory(graph.connectivities), dtype=np.float32, copy=True)
-    if not (np.isfinite(weights.data).all() and weights.min() >= 0 < weights.max()):
-        raise InputError(f"The connectivities of the {graph} must be finite and positive. Build it again.")
-    # The weights still favour a cell's own batch. With their roots, batches mix about as much as in UMAP.
-    return (weights - sparse.diags_array(weights.diagonal())).sqrt()
-
-
-def _count(width: int, n_cells: int, settings: Settings, *, can_widen: bool) -> int:
-    """Return how many neighbours to take from a graph of this width."""
+def _wanted(width: int, n_cells: int, settings: Settings) -> int:
+    """Return how many neighbours to take, given a graph of this width."""
     serves_as_it_is = (
         not settings.defaults.widens_graph if settings.perplexity is None else settings.perplexity <= width / 2
     )
-    wanted = settings.n_neighbors or (width if serves_as_it_is else default_count(n_cells, settings))
-    return min(wanted, n_cells - 1 if can_widen else width)
+    return settings.n_neighbors or (width if serves_as_it_is else default_count(n_cells, settings))
 
 
 def _are_straight_lines(indices: np.ndarray, squared: np.ndarray, points: np.ndarray) -> bool:

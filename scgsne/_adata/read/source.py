@@ -1,6 +1,7 @@
 """The representation that a tool works on, and whether the stored graph may stand for its neighbours."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..._core.sampling import sample_cells, stream
 from ..._core.settings import NEIGHBORS_PER_PERPLEXITY
 from ..._errors import InputError, warn
 from .catalog import PCA_KEYS, Catalog, Representation
+from .gaps import find_gaps, missed_by_connectivities
 from .graph import Edges, StoredGraph
 
 _GLOBAL_METRICS = {"angular": "cosine", **{name: name for name in ANGULAR_METRICS}}
@@ -26,6 +28,10 @@ _MEASURABLE_METRICS = (
 _SAMPLED_CELLS, _SAMPLED_EDGES = 100, 8
 # Nine edges in ten must agree this well. float16 storage costs 0.1%; a new PCA of a subset, tens of per cent.
 _TOLERANCE = 0.01
+# Shares of the true neighbours that a graph lacks. Widening makes up for some. A very rough search misses up to
+# 0.29 on real data, and a graph of two batches that lacks the edges within or between them, half.
+_FEW_MISSED, _SOME_MISSED, _MANY_MISSED = 0.1, 0.2, 0.35
+_STRAY_CELLS = 0.01  # an approximate search can leave a small island
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Source:
     edges: Edges | None = None
     obstacle: str = "There is no stored graph"
     is_stale: bool = False
+    doubt: str | None = None  # a warning about edges that are used all the same
 
     def without_graph(self, obstacle: str, *, is_stale: bool = False) -> "Source":
         return Source(self.representation, self.graph, None, obstacle, is_stale)
@@ -56,12 +63,15 @@ class Source:
         searching = f"{self.obstacle}: searching for {representation.metric} neighbours in {representation}."
         if graph is not None and self.edges is not None:
             _scanpy.info(f"    using the {graph} and {representation}")
-            if graph.integration and self.is_stale:
+            if self.is_stale:
                 warn(f"The {graph} no longer matches {representation}. It is used all the same; build it again.")
+            elif self.doubt:
+                warn(self.doubt)
         elif graph is not None and graph.integration:
             warn(f"{searching} That drops what {graph.integration} did. To keep it, run it again on these cells.")
         elif graph is not None and graph.is_precomputed:
-            warn(f"{searching} That drops the distances that the graph was given. To keep them, build it again.")
+            given = "weights" if graph.distances is None else "distances"
+            warn(f"{searching} That drops the {given} that the graph was given. To keep them, build it again.")
         elif self.is_stale:
             warn(f"{searching} Run `sc.pp.neighbors` again, since other tools still read the old graph.")
         else:
@@ -81,8 +91,13 @@ def find_source(
         if request.use_rep is not None:
             return Source(wanted, graph, obstacle=f"The {graph} was not built on {wanted.name}")
         return Source(wanted, graph, obstacle=f"The {graph} was built on columns that are gone", is_stale=True)
-    most = max(most_neighbors, NEIGHBORS_PER_PERPLEXITY * MAX_DEFAULT_PERPLEXITY)
-    source = _judge(candidates, graph, graph.edges(int(most), workers))
+    most = int(max(most_neighbors, NEIGHBORS_PER_PERPLEXITY * MAX_DEFAULT_PERPLEXITY))
+    if graph.distances is not None:
+        source = _judge(candidates, graph, graph.edges(most, workers))
+    elif graph.connectivities is not None:
+        source = _judge_connectivities(candidates, graph, graph.edges(most, workers), request)
+    else:
+        source = Source(_measured_as(graph, candidates[0]), graph, obstacle=f"The {graph} is gone from `obsp`")
     return _with_requested_columns(catalog, request, source)
 
 
@@ -125,9 +140,8 @@ def _possible_keys(catalog: Catalog, graph: StoredGraph) -> list[str]:
     default = catalog.key_for(None, graph.n_pcs)
     if default is None:
         return []
-    return list(
-        dict.fromkeys([default, *catalog.pca_keys(), *(catalog.serviceable_keys() if graph.is_precomputed else ())])
-    )
+    could_be_any = graph.is_precomputed or (graph.distances is None and not graph.integration)
+    return list(dict.fromkeys([default, *catalog.pca_keys(), *(catalog.serviceable_keys() if could_be_any else ())]))
 
 
 def _wnn_representation(catalog: Catalog, graph: StoredGraph, use_rep: str | None, n_pcs: int | None) -> Representation:
@@ -145,17 +159,61 @@ def _judge(candidates: list[Representation], graph: StoredGraph, edges: Edges) -
     """Keep the edges if they are still the distances between these cells, and enough of them are left."""
     origin = _find_origin(graph, edges, candidates)
     representation, metric = origin or (candidates[0], graph.metric)
+    was_given = graph.is_precomputed
     if origin is not None:
         graph = replace(graph, metric=metric, is_precomputed=False)  # a search can stand in for it after all
-    if graph.integration != "WNN":
-        representation = representation.measured_by(_GLOBAL_METRICS.get(graph.metric, "euclidean"))
-    source = Source(representation, graph, edges, is_stale=origin is None and not graph.is_precomputed)
+    source = Source(_measured_as(graph, representation), graph, edges, is_stale=origin is None and not was_given)
     if source.is_stale and not graph.integration:
         obstacle = f"The {graph} is stale, as its edge lengths are not the distances between these cells"
         return source.without_graph(obstacle, is_stale=True)
-    if (lost := _lost_share(graph, edges)) is not None:
-        return source.without_graph(f"The {graph} has lost {lost:.0%} of its edges, leaving cells with few or none")
-    return source
+    if (loss := _loss(graph, edges)) is not None:
+        return source.without_graph(loss)
+    if origin is None or graph.integration or metric not in _MEASURABLE_METRICS:
+        return source
+    return _judge_gaps(source, graph, edges, was_given=was_given)
+
+
+def _judge_gaps(source: Source, graph: StoredGraph, edges: Edges, *, was_given: bool) -> Source:
+    """Every stored edge may be true, and whole classes of others be absent. Widening would never find them."""
+    try:
+        gaps = find_gaps(source.representation, edges, graph.metric)
+    except InputError:  # raised again when all cells are read, with the true count
+        return source
+    lack = f"The {graph} lacks {gaps.missed:.0%} of the edges to nearest neighbours"
+    split = f"The {graph} has no edges between groups of cells that are neighbours, as after `anndata.concat`"
+    if not gaps.cut_off and gaps.missed <= (_FEW_MISSED if was_given else _SOME_MISSED):
+        return source
+    if was_given or (gaps.missed > _MANY_MISSED and gaps.cut_off < _STRAY_CELLS):  # it may be meant so
+        doubt = f"{split if gaps.cut_off else lack}. It is used as it is. If that is not meant, run `sc.pp.neighbors`."
+        is_expected = was_given and gaps.cut_off < _STRAY_CELLS
+        return replace(source, graph=replace(graph, is_precomputed=True), doubt=None if is_expected else doubt)
+    return source.without_graph(split if gaps.cut_off else lack, is_stale=gaps.cut_off >= _STRAY_CELLS)
+
+
+def _judge_connectivities(
+    candidates: list[Representation], graph: StoredGraph, edges: Edges, request: Request
+) -> Source:
+    """Find the representation whose nearest neighbours these are. If there is none, the weights must serve."""
+    representation, missed = _measured_as(graph, candidates[0]), 1.0
+    metric = graph.metric if graph.metric in _MEASURABLE_METRICS else "euclidean"
+    for candidate in () if graph.integration else (_measured_as(graph, each) for each in candidates):
+        with suppress(InputError):  # raised again if it is chosen
+            if (share := missed_by_connectivities(candidate, graph, metric)) < missed:
+                representation, missed = candidate, share
+        if missed == 0:
+            break
+    is_own = missed > _FEW_MISSED and not graph.integration
+    if is_own and request.use_rep and not (graph.use_rep or request.neighbors_key or graph.is_precomputed):
+        return Source(representation, graph, obstacle=f"The {graph} was not built on {representation.name}")
+    graph = replace(graph, is_precomputed=is_own)
+    source = Source(representation, graph, edges, is_stale=is_own and bool(graph.use_rep) and missed > 1 - _MANY_MISSED)
+    return source if (obstacle := _loss(graph, edges)) is None else source.without_graph(obstacle)
+
+
+def _measured_as(graph: StoredGraph, representation: Representation) -> Representation:
+    if graph.integration == "WNN":
+        return representation
+    return representation.measured_by(_GLOBAL_METRICS.get(graph.metric, "euclidean"))
 
 
 def _with_requested_columns(catalog: Catalog, request: Request, source: Source) -> Source:
@@ -171,14 +229,16 @@ def _with_requested_columns(catalog: Catalog, request: Request, source: Source) 
     return Source(wanted.measured_by(built_on.metric), graph, obstacle=f"The {graph} was built on other columns")
 
 
-def _lost_share(graph: StoredGraph, edges: Edges) -> float | None:
-    """Return the share of missing edges if too many are gone, as after `adata[mask]`."""
+def _loss(graph: StoredGraph, edges: Edges) -> str | None:
+    """Say so if too many edges are gone, as after `adata[mask]`."""
     counts = np.isfinite(edges.lengths).sum(axis=1)
     width = edges.lengths.shape[1]
     lost = 1 - float(counts.mean()) / width
     # A search is cheap, so an ordinary graph has to be nearly whole. One that no search can replace is kept longer.
     most_lost, fewest = (0.5, 1) if graph.integration or graph.is_precomputed else (0.1, width / 2)
-    return lost if lost > most_lost or counts.min() < fewest else None
+    if lost > most_lost or counts.min() < fewest:
+        return f"The {graph} has lost {lost:.0%} of its edges, leaving cells with few or none"
+    return None
 
 
 def _find_origin(
