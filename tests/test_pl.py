@@ -129,7 +129,10 @@ def dot_colors(ax):
     return np.array([to_hex(color) for color in ax.collections[0].get_facecolor()])
 
 
-@pytest.mark.parametrize("options", [{}, {"split_by": "arm"}, {"components": "2,1"}, {"legend_fontsize": 6}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"split_by": "arm"}, {"components": "2,1"}, {"legend_fontsize": 6}, {"mask_obs": np.arange(3000) < 2900}],
+)
 def test_names_on_data_cover_neither_each_other_nor_rare_cells(options):
     adata = atlas()
     first, again = (
@@ -177,6 +180,11 @@ def test_split_panels_share_axes_and_colours_with_the_other_cells_beneath_in_gre
         assert set(dot_colors(ax)[: (~own).sum()]) == {"#e4e4e4"}
         assert sorted(dot_colors(ax)[(~own).sum() :]) == sorted(palette[own])
     assert [ax.collections[0].get_clim() for ax in axes[2:]] == [(0, 1499.5)] * 2
+
+
+def test_columns_can_be_named_as_anndatas_accessors_print():
+    axes = pl.gsne(atlas(300, 2), color="obs.type", split_by="obs.arm", show=False)
+    assert axes[1].get_legend().get_texts()[-1].get_text() == "B"
 
 
 def test_split_without_a_colour_and_with_too_many_values():

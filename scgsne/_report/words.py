@@ -14,6 +14,7 @@ from .evidence import Evidence, JudgedMap, Loops, Topology
 
 # Where a verdict turns from yes to partly, and from partly to no. These are conventions, which docs/report.md states.
 _MISPLACED_SHARES = (0.02, 0.2)
+_RECALLS = (0.5, 0.2)
 _CORRELATIONS = (0.8, 0.6)
 _MOST_FINDINGS = 60  # of one kind
 _SCORES = {
@@ -72,23 +73,34 @@ def listed(items: Iterable[str], most: int | None = None) -> str:
 def verdict(evidence: Evidence, place: int) -> list[Claim]:
     judged = evidence.maps[place]
     scores = None if evidence.topology is None else evidence.topology.summary.iloc[place]
-    claims = [_neighborhoods(judged, scores), _distances(judged, scores)]
+    claims = [
+        _neighborhoods(judged),
+        *([] if scores is None else [_detail(scores["recall"])]),
+        _distances(judged, scores),
+    ]
     others = [_wholeness(judged), *_contacts(judged), *_loop_claims(evidence.loops, judged.key)]
     # Where the cells are misplaced wholesale, a check that finds no fault has only had nothing to hold on to.
     return claims + [claim for claim in others if claim.mark != "yes" or claims[0].mark != "no"]
 
 
-def _neighborhoods(judged: JudgedMap, scores: pd.Series | None) -> Claim:
+def _neighborhoods(judged: JudgedMap) -> Claim:
     share = float(np.mean(judged.local < LOW_LOCAL))
-    detail = f"{'None' if share == 0 else 'Under 0.1%' if share < 0.001 else f'{share:.1%}'} of the cells lie far from"
-    detail += " their true neighbours."
-    if scores is not None:
-        detail += f" Of a cell's 10 nearest, {scores['recall']:.0%} are also its nearest on the map."
+    amount = "None" if share == 0 else "Under 0.1%" if share < 0.001 else f"{share:.1%}"
+    detail = f"{amount} of them lie far from their neighbours in the data."
     if share <= _MISPLACED_SHARES[0]:
         return Claim("yes", "Cells lie among their own kind.", detail)
     if share <= _MISPLACED_SHARES[1]:
         return Claim("partly", "Some cells are misplaced.", detail)
     return Claim("no", "Do not trust where a cell lies.", detail)
+
+
+def _detail(recall: float) -> Claim:
+    detail = f"The map keeps {recall:.0%} of each cell's 10 nearest neighbours beside it."
+    if recall >= _RECALLS[0]:
+        return Claim("yes", "Fine detail can be read.", detail)
+    if recall >= _RECALLS[1]:
+        return Claim("partly", "Fine detail is only a rough guide.", detail)
+    return Claim("no", "Do not read fine detail.", detail)
 
 
 def _distances(judged: JudgedMap, scores: pd.Series | None) -> Claim:
@@ -107,7 +119,7 @@ def _distances(judged: JudgedMap, scores: pd.Series | None) -> Claim:
 
 def _wholeness(judged: JudgedMap) -> Claim:
     if len(torn := _torn(judged)):
-        detail = f"The map tears {listed(torn.index, 3)} apart, where the data do not."
+        detail = f"The map tears {listed(map(_quoted, torn.index), 3)} apart, where the data do not."
         return Claim("no", "Do not read every island as a subtype.", detail)
     return Claim("yes", "No group is torn apart.", "")
 
@@ -121,9 +133,9 @@ def _contacts(judged: JudgedMap) -> list[Claim]:
         ("false_gap", "Do not read every gap as a divide.", "are drawn apart, but touch in the data"),
     ):
         if len(pairs := _flagged(judged, column)):
-            more = f", as {'does' if len(pairs) == 2 else 'do'} {counted(len(pairs) - 1, 'more pair')}"
-            first = f"{pairs['first'].iloc[0]} and {pairs['second'].iloc[0]}"
-            claims.append(Claim("no", lead, f"{first} {fault}{more if len(pairs) > 1 else ''}."))
+            worst = listed(map(_quoted, pairs[["first", "second"]].iloc[0]))
+            more = f" There are {len(pairs):,} such pairs." * (len(pairs) > 1)
+            claims.append(Claim("no", lead, f"{worst} {fault}.{more}"))
     return claims or [Claim("yes", "No false contact or gap was found between groups.", "")]
 
 
@@ -161,7 +173,7 @@ def map_findings(evidence: Evidence, place: int, local_coloring: int) -> list[Ki
     for name, pieces in _torn(judged)["n_pieces"].items():
         state = f"in {pieces} pieces" if pieces > 1 else "scattered"
         shows = {"codes": [int(judged.groups.index.get_loc(name))], "map": place}
-        torn.append(Finding(f"{name}, {state}", f"On {judged.name}, {name} is {state}.", shows))
+        torn.append(Finding(f"{name}, {state}", f"On {judged.name}, {_quoted(name)} is {state}.", shows))
     paths = [] if evidence.loops is None else evidence.loops.artefacts[judged.key]
     rings = [
         Finding(f"Ring {number}", f"They lie along a false ring on {judged.name}.", {"map": place, "path": path})
@@ -205,7 +217,8 @@ def map_findings(evidence: Evidence, place: int, local_coloring: int) -> list[Ki
 
 def pair_finding(judged: JudgedMap, place: int, pair: Any, fault: str | None = None) -> Finding:
     names, factor = f"{pair.first} and {pair.second}", f"{float(f'{2**pair.distortion:.2g}'):g}"
-    note = f"On {judged.name}, {names} {fault or f'lie at {factor} times their distance in the data'}."
+    state = fault or f"lie at {factor} times their distance in the data"
+    note = f"On {judged.name}, {_quoted(pair.first)} and {_quoted(pair.second)} {state}."
     codes = [int(judged.groups.index.get_loc(name)) for name in (pair.first, pair.second)]
     return Finding(names if fault else f"{names}, × {factor}", note, {"codes": codes, "map": place})
 
@@ -271,6 +284,11 @@ def _flagged(judged: JudgedMap, column: str) -> pd.DataFrame:
 
 def _loop_names(chosen: pd.Series) -> str:
     return listed(f"loop {number + 1}" for number in np.flatnonzero(chosen))
+
+
+def _quoted(group: str) -> str:
+    """A cluster called 3 must not read as a count."""
+    return f"“{group}”"
 
 
 def _are(count: int) -> str:

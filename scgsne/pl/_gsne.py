@@ -9,7 +9,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import _scanpy
-from .._adata.read.colors import GeneSource, read_coloring
+from .._adata.accessors import plain_key
+from .._adata.read.colors import GeneSource, color_names, read_coloring
 from .._adata.read.maps import masked_rows, read_groups
 from .._adata.store.records import kind_of, record_of
 from .._errors import InputError
@@ -76,8 +77,10 @@ def gsne(
     if kwargs.get("projection") == "3d":
         _require_three_axes(adata, key, ax)
     return_fig = kwargs.pop("return_fig", False)
-    color = kwargs.pop("color", None)
-    colors = [color] if color is None or isinstance(color, str) else list(color)
+    colors = color_names(kwargs.pop("color", None), adata.obs.columns)
+    split_by = plain_key(split_by, "obs", adata.obs.columns)
+    if is_on_data := kwargs.get("legend_loc") == "on data":
+        kwargs["na_in_legend"] = False  # the cells without a group lie nowhere in particular
     genes = GeneSource(**{field.name: kwargs.pop(field.name, None) for field in fields(GeneSource)})
     colorings = {name: read_coloring(adata, name, genes) for name in colors if name is not None}
     if (rows := masked_rows(adata.obs, kwargs.pop("mask_obs", None))) is not None:
@@ -105,16 +108,16 @@ def gsne(
             _restore_hidden_labels(panel)
             _stack_cells(panel, cells.n_obs, kwargs)
             if is_ours:
-                _name_axes(panel)
+                _name_axes(panel, cells.obsm[key].shape[1])
         figure = axes[0].get_figure(root=True)
-        if kwargs.get("legend_loc") == "on data":
+        if is_on_data:
             if (engine := figure.get_layout_engine()) is not None:
                 engine.execute(figure)
             for place, (panel, mask) in enumerate(zip(axes, shown, strict=True)):
                 _name_on_data(panel, cells, key, colors[place * len(colors) // len(axes)], mask, kwargs)
     keep_colors(adata, cells, colorings, replace=kwargs.get("palette") is not None)
     finish(drawn, show=False)
-    return _save_or_show(figure if return_fig else drawn, figure, basis, False if return_fig else show, save)
+    return _save_or_show(figure if return_fig else drawn, figure, name, False if return_fig else show, save)
 
 
 def _save_or_show(drawn: Any, figure: Any, basis: str, show: bool | None, save: bool | str | None) -> Any:
@@ -163,8 +166,8 @@ def _name_on_data(
     if color is None or not isinstance(cells.obs[color].dtype, pd.CategoricalDtype):
         return
     labels = cells.obs[color] if mask is None else cells.obs[color].where(mask)
-    columns = [_component(axis) - 1 for axis in (ax.xaxis, ax.yaxis)]
-    points = np.asarray(cells.obsm[key])[:, columns]
+    points = np.asarray(cells.obsm[key])
+    points = points[:, [_component(axis, points.shape[1]) - 1 for axis in (ax.xaxis, ax.yaxis)]]
     name_groups(
         ax,
         points,
@@ -174,9 +177,9 @@ def _name_on_data(
     )
 
 
-def _component(axis: Any) -> int:
+def _component(axis: Any, n_columns: int) -> int:
     """scanpy's label ends in the component's number."""
-    return int(axis.label.get_text()[-1])
+    return max(number for number in range(1, n_columns + 1) if axis.label.get_text().endswith(str(number)))
 
 
 def _require_three_axes(adata: AnnData, key: str, ax: "Axes | None") -> None:
@@ -192,9 +195,9 @@ def _make_equal(ax: "Axes") -> None:
     ax.set_aspect("equal", adjustable="box" if is_tied or ax.name == "3d" else "datalim")
 
 
-def _name_axes(ax: Any) -> None:
+def _name_axes(ax: Any, n_columns: int) -> None:
     for axis in (ax.xaxis, ax.yaxis, *([ax.zaxis] if ax.name == "3d" else [])):
-        axis.label.set_text(f"g-SNE {_component(axis)}")
+        axis.label.set_text(f"g-SNE {_component(axis, n_columns)}")
 
 
 def _restore_hidden_labels(ax: "Axes") -> None:

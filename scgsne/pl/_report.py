@@ -79,9 +79,6 @@ def report(
         raise InputError(f"`path` must name an .html file, not be a {type(path).__name__}. Pass maps as `bases=`.")
     if (file := None if path is None else Path(path).expanduser()) is not None:
         require_destination(file, PAGE_SUFFIXES, [], overwrite=True)
-    colors = (
-        [] if color is None else list(color) if isinstance(color, Iterable) and not isinstance(color, str) else [color]
-    )
     genes, request = GeneSource(gene_symbols, layer, use_raw), Request(use_rep, n_pcs, neighbors_key)
 
     # What the author is warned of, such as an unfair comparison, the reader must be told too.
@@ -89,7 +86,7 @@ def report(
         Workers(n_jobs) as workers,
         warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught,
     ):
-        subject = Subject.read(adata, bases, groupby, colors, genes, request, workers)
+        subject = Subject.read(adata, bases, groupby, color, genes, request, workers)
         _scanpy.info(f"reporting on {list(subject.maps)} against {subject.representation}")
         evidence = Evidence.gather(subject, seed, workers)
     for warning in caught:

@@ -213,7 +213,7 @@ def test_a_click_on_a_finding_shows_its_cells(page):
     expect(page.locator("#legend-title")).to_have_text("Angle on loop 1")
     assert saved_names(page) == [f"cell {number}" for number in range(300)]
     page.locator("#scores circle").first.click()
-    expect(page.locator("#selection-note")).to_contain_text("cycling and A lie at")
+    expect(page.locator("#selection-note")).to_contain_text("“cycling” and “A” lie at")
 
 
 def test_the_keyboard_is_enough(page):
@@ -243,7 +243,7 @@ def test_text_stays_text_on_the_page_and_in_a_spreadsheet(visit, checked, tmp_pa
     assert page.locator("#legend bdi").all_text_contents() == HOSTILE
     assert page.locator("#coloring option").all_text_contents()[:2] == HOSTILE[1:3]
     page.locator("#findings button", has_text="in 2 pieces").click()
-    assert page.text_content("#selection-note") == f"On {name}, {HOSTILE[1]} is in 2 pieces."
+    assert page.text_content("#selection-note") == f"On {name}, “{HOSTILE[1]}” is in 2 pieces."
     page.locator("#legend button").first.click()
     assert saved_names(page)[: len(risky + plain)] == [f"'{text}" for text in risky] + plain
     page.fill("#find", HOSTILE[0])

@@ -69,7 +69,7 @@ def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(compute
     good, bad = re.split(" bad [✓~✕]", section(page, "verdict"))
     assert "Do not" not in good
     assert "closes loop 1" in good
-    assert all(fault in bad for fault in ["tears A", "B and C touch on the map", "does not close loop 1"])
+    assert all(fault in bad for fault in ["tears “A”", "“B” and “C” touch on the map", "does not close loop 1"])
 
 
 def test_fresh_checks_are_used_after_saving_too(checked, computed, tmp_path):
@@ -78,6 +78,14 @@ def test_fresh_checks_are_used_after_saving_too(checked, computed, tmp_path):
     recall = checked.uns["topology"]["summary"].loc[["bad", "good", "shuffled", "random"], "recall"]
     assert re.findall(r"(-?[\d.]+) ± [\d.]+", section(page, "scores"))[:4] == [f"{mean:.3f}" for mean in recall]
     assert "3 samples of 30" in section(page, "methods")
+
+
+def test_a_check_by_its_own_clusters_is_used_too(few, computed):
+    scgsne.tl.check_map(few, "umap", random_state=1)
+    computed.clear()
+    groups = payload(scgsne.pl.report(few))["colorings"][0]
+    assert "check" not in computed
+    np.testing.assert_array_equal(unpacked(groups["values"][0]), few.uns["umap_check"]["clusters"].codes)
 
 
 def swap_two_labels(adata):

@@ -1,5 +1,6 @@
 """A column of `obs` or a gene, as values to colour cells by."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy import sparse
 from ..._checks import in_memory
 from ..._errors import InputError, MissingKeyError, missing_key
 from .. import has_x, modalities
+from ..accessors import plain_key
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Coloring:
     @property
     def is_categorical(self) -> bool:
         return isinstance(self.values, pd.Categorical)
+
+
+def color_names(color: Any, columns: Container[str]) -> list[Any]:
+    """Return one name or several as a list. As in scanpy, None stands for no colour."""
+    names = color if isinstance(color, Iterable) and not isinstance(color, str) else [color]
+    return [plain_key(name, "obs", columns) for name in names]
 
 
 def read_coloring(adata: Any, name: str, genes: GeneSource) -> Coloring:

@@ -14,9 +14,10 @@ from ..._core.runtime.workers import Workers
 from ..._errors import InputError
 from ..._evaluation.check import MAX_GROUPS
 from ..._version import __version__
+from ..accessors import plain_key
 from ..store.records import kind_of, params_of, require_known_format
 from .catalog import Catalog, Representation
-from .colors import Coloring, GeneSource, read_coloring
+from .colors import Coloring, GeneSource, color_names, read_coloring
 from .graph import StoredGraph, graph_keys
 from .maps import Comparison, named_maps, read_groups
 from .source import Request
@@ -61,7 +62,7 @@ class Subject:
         adata: AnnData,
         bases: str | Iterable[str] | None,
         groupby: str | None,
-        colors: list[str],
+        color: Any,
         genes: GeneSource,
         request: Request,
         workers: Workers,
@@ -70,15 +71,17 @@ class Subject:
         keys, left_out = usual_maps(catalog) if bases is None else (named_maps(catalog, bases), [])
         maps = _flat_maps(catalog, keys.values() if keys or bases is not None else catalog.map_keys().values())
         obs = in_memory(adata.obs)
-        groupby = _usual_groups(obs, adata.uns) if groupby is None else groupby
+        groupby = _usual_groups(obs, adata.uns) if groupby is None else plain_key(groupby, "obs", obs.columns)
         groups = None if groupby is None else read_groups(obs, groupby, None, MAX_GROUPS)
-        colorings = {name: read_coloring(adata, name, genes) for name in ([groupby] if groupby else []) + colors}
+        names = [name for name in (groupby, *color_names(color, obs.columns)) if name is not None]
+        colorings = {name: read_coloring(adata, name, genes) for name in names}
         for name, coloring in colorings.items():
             if coloring.is_categorical and (count := pd.Series(coloring.values).nunique()) > MAX_GROUPS:
                 raise InputError(f"{name!r} has {count:,} categories, and a report colours by at most {MAX_GROUPS:,}.")
 
         given = Comparison.read(adata, maps, request, None, workers)
         stored = _Stored(adata.uns, obs, catalog, given)
+        groups = stored.clusters() if groups is None else groups
         return cls(
             cell_names=[str(name) for name in adata.obs_names],
             representation=given.source.representation,
@@ -173,6 +176,10 @@ class _Stored:
                 ):
                     return StoredCheck(record, columns, {})
         return None
+
+    def clusters(self) -> pd.Categorical | None:
+        """Return the clusters that a check made for want of groups."""
+        return next((record["clusters"] for record in self._of_kind("check", []) if "clusters" in record), None)
 
     def loops(self) -> StoredCheck | None:
         for record in self._of_kind("loops", self._keys):

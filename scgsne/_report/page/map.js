@@ -4,7 +4,7 @@ import { cellsWhere } from "./cells.js";
 
 export const FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif";
 export const INK = "#1b2430", MISSING = "#b9bec6";
-const UNSELECTED = "#e3e5e9", MOST_LABELS = 40, LONGEST_LABEL = 28;
+const UNSELECTED = "#e3e5e9", MOST_LABELS = 40, LABELS_IN_A_CROWD = 12, LONGEST_LABEL = 28;
 const PANS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const ZOOMS = { "+": 1 / 1.5, "=": 1 / 1.5, "-": 1.5 };
 
@@ -13,13 +13,11 @@ const median = (values) => Float64Array.from(values).sort()[values.length >> 1];
 
 export class MapView {
   marks = {};
-  #size;
 
   // `on` is told of hover(cell), pick(cell), select(cells) and move(view).
   constructor(figure, map, renderer, on) {
     Object.assign(this, { figure, map, stage: figure.querySelector(".stage") });
     [this.canvas, this.overlay] = figure.querySelectorAll("canvas");
-    this.#size = Math.max(1.6, Math.min(9, 380 / Math.sqrt(map.x.length)));
     this.plot = globalThis.reglScatterplot.create({
       renderer,
       canvas: this.canvas,
@@ -119,8 +117,9 @@ export class MapView {
 
   async draw(colors, { color, order }, selected, nSelected) {
     const { plot, map: { x, y } } = this;
-    const few = Math.max(this.#size, Math.min(6, 60 / Math.sqrt(nSelected || 1))); // a few selected cells must show
-    plot.set({ pointColor: [...colors, MISSING, UNSELECTED], pointSize: [this.#size, few] });
+    const size = Math.max(1.4, Math.min(8, 0.65 * this.stage.clientHeight / Math.sqrt(x.length)));
+    const few = Math.max(size, Math.min(6, 60 / Math.sqrt(nSelected || 1))); // a few selected cells must show
+    plot.set({ pointColor: [...colors, MISSING, UNSELECTED], pointSize: [size, few] });
     const kinds = { zDataType: "categorical", wDataType: "categorical" };
     const spatialIndex = plot.get("isPointsDrawn") ? plot.get("spatialIndex") : undefined;
     const points = { x, y, z: color, w: selected ?? new Uint8Array(x.length) };
@@ -164,9 +163,11 @@ export class MapView {
     Object.assign(pen, { font: `600 11.5px ${FONT}`, textAlign: "center", textBaseline: "middle", lineJoin: "round" });
     Object.assign(pen, { strokeStyle: "#ffffffd9", lineWidth: 3, fillStyle: INK });
     const taken = [], { clientWidth: width, clientHeight: height } = this.stage;
-    for (const { text, at, isRare } of labels) {
+    const inView = labels.filter(({ at }) =>
+      this.pixel(...at).every((pixel, axis) => pixel > 0 && pixel < [width, height][axis])
+    );
+    for (const { text, at, isRare } of inView.length > MOST_LABELS ? inView.slice(0, LABELS_IN_A_CROWD) : inView) {
       const [across, down] = this.pixel(...at), half = pen.measureText(shortened(text)).width / 2 + 2;
-      if (taken.length === MOST_LABELS || across < 0 || across > width || down < 0 || down > height) continue;
       const x = Math.max(half, Math.min(width - half, across));
       const isFree = (y) =>
         y > 7 && !taken.some((box) => Math.abs(box.x - x) < box.half + half && Math.abs(box.y - y) < 13);
