@@ -142,7 +142,10 @@ def _coloring(name: str, coloring: Coloring, rows: np.ndarray) -> dict[str, Any]
     known = values[np.isfinite(values)]
     low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
     step = 1 if (known % 1 == 0).all() and high - low < 2**31 else (high - low) / 65_000 or 1
-    return {"name": name, "values": [pack(values, step)], "range": [low, high], **_ramp("viridis", "high")}
+    shown: dict[str, Any] = {"range": [low, high]}
+    if len(known) > 1000 and np.ptp(inner := np.quantile(known, [0.001, 0.999])) > 0:
+        shown = {"range": inner.tolist(), "note": "The highest and lowest 0.1% have the colours of the ends."}
+    return {"name": name, "values": [pack(values, step)], **shown, **_ramp("viridis", "high")}
 
 
 def _scores(evidence: Evidence, rows: np.ndarray) -> list[dict[str, Any]]:
