@@ -117,7 +117,7 @@ export class MapView {
 
   async draw(colors, { color, order }, selected, nSelected) {
     const { plot, map: { x, y } } = this;
-    const size = Math.max(1.4, Math.min(8, 0.65 * this.stage.clientHeight / Math.sqrt(x.length)));
+    const size = Math.max(1.4, Math.min(6, 0.65 * this.stage.clientHeight / Math.sqrt(x.length)));
     const few = Math.max(size, Math.min(6, 60 / Math.sqrt(nSelected || 1))); // a few selected cells must show
     plot.set({ pointColor: [...colors, MISSING, UNSELECTED], pointSize: [size, few] });
     const kinds = { zDataType: "categorical", wDataType: "categorical" };
