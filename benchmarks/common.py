@@ -9,7 +9,7 @@ import anndata as ad
 import joblib
 import numpy as np
 import pandas as pd
-from map_scores import fill
+from map_scores import room
 from scipy import sparse
 
 import scgsne
@@ -24,6 +24,7 @@ NINE_SETS = (
     *("pbmc3k", "pbmc_facs", "kang_ifnb", "paul15", "malaria_berghei", "celegans_embryo", "cell_lines"),
     *("stephenson_pbmc", "braun_ipc_cycle"),
 )
+TEN_SETS = (*NINE_SETS, "hao_pbmc")
 # For what takes minutes and does not depend on scgsne, such as other tools' maps.
 kept = joblib.Memory(Path(tempfile.gettempdir()) / "scgsne-benchmarks", verbose=0).cache
 
@@ -69,7 +70,7 @@ def scores(points, embedding, recall_cells=5000):
     return {
         "recall": scgsne.metrics.neighbor_recall(points, embedding, sample_size=recall_cells),
         "CPD": scgsne.metrics.distance_correlation(points, embedding),
-        "fill": fill(embedding),
+        "room": room(embedding),
     }
 
 

@@ -7,14 +7,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
-from scipy.stats import spearmanr
+from scipy.stats import entropy, spearmanr
 from sklearn.metrics import silhouette_score
 from sklearn.neighbors import NearestNeighbors
-
-
-def fill(embedding):
-    low, high = np.quantile(embedding, [0.025, 0.975], axis=0)
-    return float(np.prod((high - low) / np.ptp(embedding, axis=0)))
 
 
 def leiden_clusters(points):
@@ -25,16 +20,37 @@ def leiden_clusters(points):
     return np.array(graph.community_leiden("modularity", resolution=0.5, n_iterations=2).membership)
 
 
+def pixels_of(embedding):
+    return ((embedding - embedding.min(axis=0)) / (0.01 * np.ptp(embedding, axis=0).max())).astype(int)
+
+
+def island_sizes(pixels):
+    picture = np.zeros((103, 103), bool)
+    picture[*pixels.T] = True
+    islands = ndimage.label(ndimage.binary_dilation(picture, np.ones((2, 2))), np.ones((3, 3)))[0]
+    return np.unique(islands[*pixels.T], return_counts=True)[1]
+
+
 def wholeness(embedding, clusters):
-    pixels = ((embedding - embedding.min(axis=0)) / (0.01 * np.ptp(embedding, axis=0).max())).astype(int)
-    shares = []
-    for cluster in np.flatnonzero(np.bincount(clusters) >= 30):
-        own = tuple(pixels[clusters == cluster].T)
-        picture = np.zeros((103, 103), bool)
-        picture[own] = True
-        islands = ndimage.label(ndimage.binary_dilation(picture, np.ones((2, 2))), np.ones((3, 3)))[0][own]
-        shares.append(np.bincount(islands).max() / len(islands))
-    return float(np.mean(shares))
+    pixels, sizes = pixels_of(embedding), np.bincount(clusters)
+    large = np.flatnonzero(sizes >= 30)
+    return float(np.mean([island_sizes(pixels[clusters == cluster]).max() / sizes[cluster] for cluster in large]))
+
+
+def specks(embedding):
+    return int((island_sizes(pixels_of(embedding)) < 5).sum())
+
+
+def room(embedding):
+    lower, side = embedding.min(axis=0), np.ptp(embedding, axis=0).max()
+    counts = np.histogram2d(*((embedding - lower) / side).T, bins=40, range=[(0, 1), (0, 1)])[0]
+    return float(np.exp(entropy(counts.ravel())) / counts.size)
+
+
+def density(points, embedding):
+    some = np.random.default_rng(0).permutation(len(points))[:3000]
+    searches = ((NearestNeighbors(n_neighbors=31).fit(side), side[some]) for side in (points, embedding))
+    return spearmanr(*(np.square(search.kneighbors(cells)[0]).sum(axis=1) for search, cells in searches)).statistic
 
 
 class Scorer:
@@ -43,7 +59,7 @@ class Scorer:
     def __init__(self, points):
         order = np.random.default_rng(0).permutation(len(points))
         self.queries, self.sample, self.paired = order[:5000], order[-2000:], order[-1000:]
-        search = NearestNeighbors(n_neighbors=51, algorithm="brute").fit(points)
+        search = NearestNeighbors(n_neighbors=11, algorithm="brute").fit(points)
         self.truth = search.kneighbors(points[self.queries], return_distance=False)[:, 1:]
         self.clusters = leiden_clusters(points)
         self.distances, self.cluster_distances = pdist(points[self.paired]), self.between_clusters(points)
@@ -61,10 +77,10 @@ class Scorer:
         embedding = np.asarray(embedding, np.float64)
         return {
             "recall 10": self.recall(embedding, 10),
-            "recall 50": self.recall(embedding, 50),
             "CPD": spearmanr(self.distances, pdist(embedding[self.paired])).statistic,
             "cluster CPD": spearmanr(self.cluster_distances, self.between_clusters(embedding)).statistic,
             "separation": silhouette_score(embedding[self.sample], self.clusters[self.sample]),
             "wholeness": wholeness(embedding, self.clusters),
-            "fill": fill(embedding),
+            "room": room(embedding),
+            "specks": specks(embedding),
         }

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from functools import partial
 
 import numpy as np
 from common import THREADS, cells
@@ -16,10 +17,14 @@ def gsne(points, n_jobs=THREADS):
     return scgsne.tl.gsne(cells(points), n_jobs=n_jobs, copy=True).obsm["X_gsne"]
 
 
-def manifolds(points):
+def manifolds(points, method="TSNE", approx="fft_3k"):
     import manifolds_rs
 
-    return manifolds_rs.TSNE(approx="fft_3k").fit_transform(points)
+    return getattr(manifolds_rs, method)(approx=approx).fit_transform(points)
+
+
+dreams = partial(manifolds, method="DREAMS", approx="qd")
+densne = partial(manifolds, method="DensNE")
 
 
 def h2pack(points):
@@ -46,10 +51,10 @@ def opentsne(points):
     return openTSNE.TSNE(n_jobs=THREADS, random_state=0).fit(points)
 
 
-def umap(points):
+def umap(points, **options):
     from umap import UMAP
 
-    return UMAP(n_jobs=THREADS).fit_transform(points)
+    return UMAP(n_jobs=THREADS, **options).fit_transform(points)
 
 
 def pacmap(points):
@@ -58,19 +63,14 @@ def pacmap(points):
     return PaCMAP().fit_transform(points)
 
 
-def localmap(points):
-    from pacmap import LocalMAP
-
-    return LocalMAP(random_state=0).fit_transform(points)
-
-
 METHODS = {
     "g-SNE": gsne,
     "t-SNE, tsne-h2pack": h2pack,
-    "t-SNE, manifolds-rs": manifolds,
+    "t-SNE, manifolds-rs": partial(manifolds, approx="qd"),
+    "DREAMS, manifolds-rs": dreams,
     "t-SNE, scikit-learn-intelex": intelex,
     "t-SNE, scranpy": scran,
     "t-SNE, openTSNE": opentsne,
-    "UMAP": umap,
+    "UMAP, umap-learn 0.6": partial(umap, compatibility_layout=False),
     "PaCMAP": pacmap,
 }

@@ -1,11 +1,10 @@
 """Each set's graph, scorer and maps by other tools. They take minutes, so they are kept between runs."""
 
+import numpy as np
+import peers
 import scanpy as sc
-from common import NINE_SETS, kept, load
+from common import kept, load
 from map_scores import Scorer
-from peers import localmap, manifolds
-
-PEERS = ("t-SNE", "UMAP", "LocalMAP")
 
 
 @kept
@@ -20,7 +19,8 @@ def scorer_of(name):
 
 
 @kept
-def peer_maps(name):
-    points = (adata := with_graph(name)).obsm["X_pca"]
-    maps = {"t-SNE": manifolds(points), "UMAP": sc.tl.umap(adata, copy=True).obsm["X_umap"]}
-    return maps | ({"LocalMAP": localmap(points)} if name in NINE_SETS else {})  # only their means are published
+def peer_map(name, method):
+    if method == "UMAP":
+        return sc.tl.umap(with_graph(name), copy=True).obsm["X_umap"]
+    make = {"t-SNE": peers.manifolds, "DREAMS": peers.dreams, "DensNE": peers.densne}[method]
+    return np.asarray(make(load(name).obsm["X_pca"]))
