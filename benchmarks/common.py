@@ -107,7 +107,8 @@ def save_figure(figure, name, dpi=80):
 
 
 def draw_map(ax, embedding, labels, title):
+    """`labels` is a categorical column, whose codes choose the colours."""
     size = np.clip(8000 / len(embedding), 0.05, 12)
-    ax.scatter(*embedding.T, c=pd.Categorical(labels).codes % 20, cmap="tab20", vmin=0, vmax=20, s=size, linewidths=0)
+    ax.scatter(*embedding.T, c=labels.cat.codes % 20, cmap="tab20", vmin=0, vmax=20, s=size, linewidths=0)
     ax.set(title=title, xticks=[], yticks=[])
     ax.set_aspect("equal", adjustable="datalim")

@@ -54,6 +54,8 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     (150, 2)
     """
 
+    density, flavor = 0.0, "0.2"  # of an estimator that was pickled before these options
+
     def __init__(
         self,
         lam: float | Literal["auto"] = 5,
@@ -64,15 +66,17 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         n_neighbors: int | None = None,
         denoise: bool | None = None,
         tension: float | None = None,
+        density: float = 0,
         exaggeration: float = 1,
         floor: float | Literal["auto", "fit"] | None = None,
         rescale: bool = True,
         clip_quantile: float | None = 0.82,
         init: str | np.ndarray = "pca",
-        n_iter: int = 500,
+        n_iter: int | None = None,
         early_exaggeration: float = 4,
         learning_rate: float | Literal["auto"] = "auto",
         method: Literal["auto", "fft", "exact"] = "auto",
+        flavor: Literal["0.3", "0.2"] = "0.3",
         random_state: RandomState = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -84,6 +88,7 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.n_neighbors = n_neighbors
         self.denoise = denoise
         self.tension = tension
+        self.density = density
         self.exaggeration = exaggeration
         self.floor = floor
         self.rescale = rescale
@@ -93,6 +98,7 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.early_exaggeration = early_exaggeration
         self.learning_rate = learning_rate
         self.method = method
+        self.flavor = flavor
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -1,11 +1,11 @@
 """g-SNE in plain NumPy, straight from the formulas. It judges every fast path."""
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
 from scipy.spatial.distance import cdist, pdist
-from scipy.stats import spearmanr
+from scipy.stats import spearmanr, zscore
 
-BUDGET, STRENGTH_AT_5, CLIP_QUANTILE = 0.003, 140, 0.82
+CLIP_QUANTILE = 0.82
 
 
 def squared(points):
@@ -55,12 +55,38 @@ def denoised(p, points):
     return step @ step @ points
 
 
-def tension(p, embedding, strength):
+def tension(p, embedding, flavor="0.3"):
+    """At λ = 5, on a map wide enough for its full strength."""
     edges = (p > 0).astype(float)
     overlap = edges @ edges / np.sqrt(np.outer(edges.sum(axis=1), edges.sum(axis=1)))
+    trust = (2 * np.floor(255 * overlap + 0.5) / 255) ** 4  # it is kept in a byte
     u = squared(embedding) / pdist(embedding, "sqeuclidean").mean()
-    load = (p * (2 * overlap) ** 4 * u**2 / (u + 0.02)).sum()
-    return strength * BUDGET * np.arctan(load / BUDGET)
+    if flavor == "0.2":
+        return 140 * 0.003 * np.arctan((p * trust * u**2 / (u + 0.02)).sum() / 0.003)
+    g = u**2 / (u + 0.3)
+    return 1200 * 0.004 * np.arctan((normalized(edges) * trust * g / (1 + g / 0.05)).sum() / 0.004)
+
+
+def density(p, points, embedding):
+    """At `density=1`."""
+    in_data = np.log((p * squared(points)).sum(axis=1) / p.sum(axis=1))
+    low, middle, high = np.quantile(in_data, [0.16, 0.5, 0.84])
+    targets = zscore(np.clip((in_data - middle) / ((high - low) / 2), -4, 4))
+    w = (p > 0) / (1 + squared(embedding))
+    on_map = np.log(((w * squared(embedding)).sum(axis=1) + 0.01) / w.sum(axis=1))
+    return 0.45 * (1 - np.mean(targets * on_map) / np.sqrt(on_map.var() + 0.1))
+
+
+def anchor(old, embedding):
+    """At `anchor_weight=1`. A new cell has NaN in `old`."""
+    held = ~np.isnan(old[:, 0])
+    a, y = ((side[held] - side[held].mean(axis=0)) / side[held].var(axis=0).sum() ** 0.5 for side in (old, embedding))
+
+    def cost(frame):
+        u = np.square(frame[0] * y + frame[1:] - a).sum(axis=1)
+        return (u / (1 + u / 0.3**2)).sum()
+
+    return 40 * minimize(cost, np.eye(1 + a.shape[1])[0], tol=1e-10).fun / len(old)
 
 
 def divergence(p, q):

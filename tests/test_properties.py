@@ -62,6 +62,7 @@ OPTIONS = st.fixed_dictionaries(
         "floor": st.sampled_from(["auto", "fit", 1e-6, 1e9]),
         "rescale": st.booleans(),
         "clip_quantile": st.sampled_from([None, 0.01, 1]),
+        "density": st.just(1),
         "init_pos": st.just("random"),
         "n_landmarks": st.integers(4, 80),
     },
@@ -76,7 +77,7 @@ def is_valid(points):
 
 def must_succeed(adata, options):
     points = adata.obsm.get("X_pca", adata.X)
-    if options.get("n_components") == 3 and (options.get("method") == "fft" or "n_landmarks" in options):
+    if options.get("n_components") == 3 and options.get("method") == "fft":
         return False
     if "n_landmarks" in options or adata.uns.get("neighbors", {}).get("params", {}).get("metric") == "cosine":
         # Cells that differ may still coincide in a sample, or on the sphere.
@@ -99,10 +100,9 @@ def test_any_anndata(adata, options):
         assert result.obsm["X_gsne"].shape == (adata.n_obs, options.get("n_components", 2))
         assert np.isfinite(result.obsm["X_gsne"]).all()
         assert np.isfinite(result.uns["gsne"]["cost"]["total"])
-        if result.obsm["X_gsne"].shape[1] == 2:
-            placed = scgsne.tl.project(adata, result, copy=True)
-            assert np.isfinite(placed.obsm["X_gsne"]).all()
-            assert np.isfinite(placed.obs["gsne_distance"]).all()
+        placed = scgsne.tl.project(adata, result, copy=True)
+        assert np.isfinite(placed.obsm["X_gsne"]).all()
+        assert np.isfinite(placed.obs["gsne_distance"]).all()
 
 
 @settings(max_examples=60)

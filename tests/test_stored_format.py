@@ -24,7 +24,7 @@ def test_a_stored_file_takes_new_cells_where_it_did_and_can_be_drawn(version):
     if version == 1:
         scgsne.tl.check_map(adata)
         scgsne.tl.find_loops(adata)
-    for name in scgsne.pl.__all__:
+    for name in set(scgsne.pl.__all__) - {"report"}:
         assert getattr(scgsne.pl, name)(adata, show=False) is not None
     plt.close("all")
 

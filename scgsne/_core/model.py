@@ -9,7 +9,7 @@ from .inputs.preparation import Preparation
 
 @dataclass(frozen=True)
 class Model:
-    """With the reference cells and their map, all that placing a new cell needs."""
+    """With the reference cells and their map, all that placing a new cell needs. Old pickles lack the last fields."""
 
     lam: float
     perplexity: float
@@ -20,3 +20,6 @@ class Model:
     z_hat_x: float
     z_hat_y: float
     denoised: np.ndarray | None = None  # each cell's squared norm and leading components, as P̂ saw them
+    exaggeration: float = 1.0
+    ease: float = 1.0  # the global term's weight is λ times this
+    unit: float = 1.0  # the stored length of one unit of the kernel; an anchored map is stored in the old map's frame

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from . import regimes
+from .distances import squared_distances_to
 from .inputs.affinities import joint_affinities
 from .inputs.long_distances import LongDistances
 from .inputs.preparation import PASSES, Preparation, average_along, without_wild_cells
@@ -14,10 +15,12 @@ from .inputs.start import Start
 from .neighbors.finding import Neighbors
 from .ordering import graph_order, inverse, reordered
 from .runtime.workers import Workers
-from .sampling import stream
+from .sampling import random_pairs, stream
 from .settings import Settings
 from .terms import TERMS
 from .terms.term import Given, Setup, Term
+
+_SAMPLED_PAIRS = 10_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class Problem:
     start: np.ndarray
     n_neighbors: int
     perplexity: float
-    is_start_given: bool  # as an array, in which every cell's place counts
+    start_name: str
+    anchors: np.ndarray | None
+    sampled_pairs: tuple[np.ndarray, np.ndarray, np.ndarray]  # two cells, and their squared distance before denoising
     place_of: np.ndarray | None  # the row of each cell of the input, if the rows are in another order
 
     @classmethod
@@ -53,15 +58,20 @@ class Problem:
         affinities, order = graph.affinities, graph.order
         if order is not None:
             points, start = workers.take(points, order), start.take(order)
-        given = Given(points, affinities, settings, workers)
+        given = Given(points, affinities, start.anchors, settings, workers)
         per_cell = {term: rows for term in TERMS if (rows := term.per_cell(given)) is not None}
         del given
+        pairs = random_pairs(len(points), _SAMPLED_PAIRS, stream(0, "ease"))
+        sampled_pairs = (
+            *pairs,
+            squared_distances_to(points[pairs[0]].astype(np.float64), points, pairs[1][:, None])[:, 0],
+        )
         if settings.denoise:
             points = points if settings.clip_quantile is None else without_wild_cells(points, workers)
             for _ in range(PASSES):
                 points = average_along(affinities, points, workers)
         long_distances = LongDistances(points, Preparation.fit(points, settings, workers), workers)
-        positions = start.place(long_distances, settings.n_components, stream(settings.random_state, "start"))
+        positions = start.place(long_distances, affinities, settings, workers)
         return cls(
             affinities,
             per_cell,
@@ -70,12 +80,14 @@ class Problem:
             positions,
             graph.n_neighbors,
             graph.perplexity,
-            start.name == "array",
+            start.name,
+            start.anchors,
+            sampled_pairs,
             None if order is None else inverse(order),
         )
 
     def among(self, cells: np.ndarray, affinities: sparse.csr_array, settings: Settings, workers: Workers) -> Self:
-        """Return the problem of some of the cells, with a graph of their own."""
+        """Return what the descent needs for some of the cells, with a graph of their own."""
         return replace(
             self,
             affinities=affinities,

@@ -4,6 +4,8 @@
 FEW_CELLS = 300
 # Up to here forces are summed over all pairs, by the map's axes. A mesh is quicker from 1,000, but by under 0.2 s.
 ALL_PAIRS_CELLS = {2: 1_500, 3: 2_000}
+# Below this, tension fades with the cube of the cells. All their edges are long, and it would only shrink the clusters.
+TAUT_CELLS = 2_000
 # Up to here neighbours are found exactly, by one matrix product.
 EXACT_SEARCH_CELLS = 4_096
 # Up to here a 2-D map on a mesh iterates on one thread, which is quicker than waking a second.

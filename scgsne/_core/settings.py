@@ -1,32 +1,65 @@
 """The options of a g-SNE run, checked once."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self
 
 from .._checks import as_choice, as_flag, as_integer, as_number, as_seed, is_word, require_cells
 from .._errors import InputError
-from .regimes import ALL_PAIRS_CELLS, MAX_EXACT_CELLS
+from . import regimes
 
 MAX_EDGES = 300_000_000  # about 12 GB while P is symmetrised
 NEIGHBORS_PER_PERPLEXITY = 3
 _HUGE = 1e12  # keeps every product of options inside float32
 
 
+class TensionShape(NamedTuple):
+    """The constants of `terms/tension.py`."""
+
+    strength: float  # β at λ = 5
+    slack: float  # u₀
+    reach: float  # u₁
+    budget: float  # B
+    is_even: bool  # all edges count alike, and not by their p
+    fades: bool  # on few cells
+
+
+_LEVELLING_TENSION = TensionShape(1200.0, 0.3, 0.05, 0.004, is_even=True, fades=True)
+
+
 @dataclass(frozen=True)
 class Defaults:
-    """What differs between the default method and the published one."""
+    """What differs between the default method, that of release 0.2 and the published one."""
 
-    denoise: bool
-    tension: float
-    floor: float | Literal["auto"]
-    widens_graph: bool  # to 30 neighbours; else a stored graph keeps its width, and a search finds 14
-    takes_graph_weights: bool  # those of bbknn, in place of calibrated ones
-    takes_shortcuts: bool  # a sketch, one repulsion for two iterations, and a mesh that is padded less
+    denoise: bool = True
+    tension: float = 1.0
+    floor: float | Literal["auto"] = "auto"
+    n_iter: int = 400
+    widens_graph: bool = True  # to 30 neighbours; else a stored graph keeps its width, and a search finds 14
+    takes_graph_weights: bool = True  # those of bbknn, in place of calibrated ones
+    takes_shortcuts: bool = True  # a sketch, one repulsion for two iterations, and a mesh that is padded less
+    tension_shape: TensionShape = _LEVELLING_TENSION
+    has_three_stages: bool = True  # clusters gather in a middle stage, and the global term may be eased in the last
+    faces_by_cells: bool = True  # else the map faces as the signs of the principal components have it
 
 
-_OURS = Defaults(True, 1.0, "auto", widens_graph=True, takes_graph_weights=True, takes_shortcuts=True)
-_PUBLISHED = Defaults(False, 0.0, 1.0, widens_graph=False, takes_graph_weights=False, takes_shortcuts=False)
-_DEFAULTED = ("denoise", "tension", "floor")  # options that are taken from the above if they are None
+_RELEASE_0_2 = Defaults(
+    n_iter=500,
+    tension_shape=TensionShape(140.0, 0.02, math.inf, 0.003, is_even=False, fades=False),
+    has_three_stages=False,
+    faces_by_cells=False,
+)
+_PUBLISHED = replace(
+    _RELEASE_0_2,
+    denoise=False,
+    tension=0.0,
+    floor=1.0,
+    widens_graph=False,
+    takes_graph_weights=False,
+    takes_shortcuts=False,
+)
+_FLAVORS = {"0.3": Defaults(), "0.2": _RELEASE_0_2}
+_DEFAULTED = ("denoise", "tension", "floor", "n_iter")  # options that are taken from the above if they are None
 
 
 @dataclass(frozen=True)
@@ -38,22 +71,26 @@ class Settings:
     n_neighbors: int | None = None
     denoise: bool = True
     tension: float = 1.0
+    density: float = 0.0
+    anchor_weight: float | None = None  # None without an anchor
     exaggeration: float = 1.0
     floor: float | Literal["auto", "fit"] = "auto"
     rescale: bool = True
     clip_quantile: float | None = 0.82
-    n_iter: int = 500
+    n_iter: int = Defaults.n_iter
     early_exaggeration: float = 4.0
     learning_rate: float | Literal["auto"] = "auto"
     method: str = "auto"
+    flavor: str = "0.3"
     random_state: int = 0
+    ease: float = 1.0  # no option: the factor on the global term that a run resolves for its last stage
 
     @classmethod
     def checked(cls, options: dict[str, Any]) -> Self:
         """Build from the entries of `options` that name a field. None asks for the default of what the paper lacks."""
-        given = {field.name: options[field.name] for field in fields(cls) if field.name in options}
+        given = {name: options[name] for name in CHECKS if name in options}
         given = {name: value for name, value in given.items() if value is not None or name not in _DEFAULTED}
-        settings = cls(**{name: _CHECKS[name](value) for name, value in given.items()})
+        settings = cls(**{name: CHECKS[name](value) for name, value in given.items()})
         defaults = {name: getattr(settings.defaults, name) for name in _DEFAULTED if name not in given}
         settings = replace(settings, **defaults)
         if settings.n_neighbors and settings.perplexity and settings.perplexity >= settings.n_neighbors:
@@ -68,7 +105,7 @@ class Settings:
     @property
     def defaults(self) -> Defaults:
         """Two options together ask for the cost of the paper, with nothing added."""
-        return _PUBLISHED if not self.rescale and self.clip_quantile is None else _OURS
+        return _PUBLISHED if not self.rescale and self.clip_quantile is None else _FLAVORS[self.flavor]
 
     @property
     def takes_shortcuts(self) -> bool:
@@ -87,14 +124,16 @@ class Settings:
                 f"n_neighbors={self.n_neighbors} on {n_cells:,} cells is past the limit of {MAX_EDGES:,} edges. "
                 f"The largest allowed is {MAX_EDGES // n_cells}."
             )
-        if n_cells > MAX_EXACT_CELLS and self.method == "exact":
+        if n_cells > regimes.MAX_EXACT_CELLS and self.method == "exact":
             raise InputError(
-                f"method='exact' visits all pairs and is limited to {MAX_EXACT_CELLS:,} cells; {name} has {n_cells:,}. "
-                "Use method='auto', or a subsample."
+                f"method='exact' visits all pairs and is limited to {regimes.MAX_EXACT_CELLS:,} cells; "
+                f"{name} has {n_cells:,}. Use method='auto', or a subsample."
             )
 
     def uses_all_pairs(self, n_cells: int) -> bool:
-        return n_cells <= ALL_PAIRS_CELLS[self.n_components] if self.method == "auto" else self.method == "exact"
+        return (
+            n_cells <= regimes.ALL_PAIRS_CELLS[self.n_components] if self.method == "auto" else self.method == "exact"
+        )
 
 
 def as_lam(value: object, name: str, also: str = "") -> float:
@@ -115,12 +154,15 @@ def _number_or(specials: list[str | None], name: str, low: float, high: float) -
     return check
 
 
-_CHECKS = {
+CHECKS = {
     "n_components": lambda value: as_integer("n_components", value, 2, 3),
     "perplexity": _number_or([None], "perplexity", 1, _HUGE),
     "n_neighbors": lambda value: None if value is None else as_integer("n_neighbors", value, 2),
     "denoise": lambda value: as_flag("denoise", value),
     "tension": lambda value: as_number("tension", int(value) if isinstance(value, bool) else value, 0, 100),
+    "density": lambda value: as_number("density", int(value) if isinstance(value, bool) else value, 0, 10),
+    "anchor_weight": lambda value: as_number("anchor_weight", value, 0, 1000),
+    "flavor": lambda value: as_choice("flavor", value, tuple(_FLAVORS)),
     "exaggeration": lambda value: as_number("exaggeration", value, 1, 100),
     "floor": _number_or(["auto", "fit"], "floor", 1e-6, _HUGE),
     "rescale": lambda value: as_flag("rescale", value),

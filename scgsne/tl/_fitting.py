@@ -3,6 +3,8 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from .._adata.read.cells import Cells
 from .._adata.read.neighbors import choose_neighbors
 from .._adata.store.records import fingerprint, model_entries, new_record
@@ -43,4 +45,12 @@ def map_record(cells: Cells, fit: Fit) -> dict[str, Any]:
     if cells.landmarks is not None:
         stored_model["landmarks"] = cells.landmarks
     cost = {**fit.cost_parts, "total": fit.cost}
-    return new_record("map", params, cost=cost, collapsed=is_collapsed(fit), model=stored_model)
+    return new_record(
+        "map", params, cost=cost, cost_weights=fit.cost_weights, collapsed=is_collapsed(fit), model=stored_model
+    )
+
+
+def anchor_entries(moved: np.ndarray) -> dict[str, float]:
+    held = moved[~np.isnan(moved)].astype(np.float64)
+    median, high = np.quantile(held, [0.5, 0.9]).tolist()
+    return {"n_held": len(held), "n_new": len(moved) - len(held), "median_moved": median, "moved_90th_percentile": high}

@@ -1,21 +1,25 @@
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .. import _scanpy
+from .._adata.read.anchor import OldMap
 from .._adata.read.blockwise import place_cells
+from .._adata.read.catalog import Catalog
 from .._adata.read.cells import Cells
 from .._adata.read.source import Request
 from .._adata.store.output import Output
 from .._adata.store.records import result_keys
 from .._checks import MIN_CELLS, RandomState, as_integer
+from .._core.optimize.frame import drift
 from .._core.projection.projector import Projector
 from .._core.runtime.workers import Workers
 from .._core.settings import Settings, as_lam_or_auto
-from .._errors import InputError
 from .._evaluation.sweep import fit_at_lam
-from ._fitting import build_problem, map_record
+from ._fitting import anchor_entries, build_problem, map_record
 
 
 def gsne(
@@ -30,15 +34,19 @@ def gsne(
     neighbors_key: str | None = None,
     denoise: bool | None = None,
     tension: float | None = None,
+    density: float = 0,
     exaggeration: float = 1,
     floor: float | Literal["auto", "fit"] | None = None,
     rescale: bool = True,
     clip_quantile: float | None = 0.82,
+    anchor: AnnData | pd.DataFrame | str | None = None,
+    anchor_weight: float = 1,
     init_pos: str | np.ndarray = "pca",
-    n_iter: int = 500,
+    n_iter: int | None = None,
     early_exaggeration: float = 4,
     learning_rate: float | Literal["auto"] = "auto",
     method: Literal["auto", "fft", "exact"] = "auto",
+    flavor: Literal["0.3", "0.2"] = "0.3",
     n_landmarks: int | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
@@ -79,6 +87,9 @@ def gsne(
         the halo of noisy cells. It is on by default.
     tension
         How firmly trajectories are held in one piece. The default is 1, and 0 turns it off.
+    density
+        The weight of a term that draws tight groups of cells small and diverse ones large. 1 is usual. At 0, the
+        area of a cluster shows its number of cells.
     exaggeration
         Multiplies the attraction between neighbours to the end of the run. From 1.5 to 2.5 it gives tight clusters
         like UMAP's, and keeps fewer neighbours.
@@ -92,12 +103,19 @@ def gsne(
         not squeeze the rest. Rare, far populations then appear too close. `None` turns it off.
         `rescale=False, clip_quantile=None` asks for the published cost: `denoise` and `tension` are then off,
         the floor is 1 and the graph keeps its width, unless you set them.
+    anchor
+        An earlier map, whose cells stay where they were while the new ones find their place: an AnnData with a g-SNE
+        map, a DataFrame of coordinates indexed by cell name, or a key of `obsm` whose rows are NaN for new cells.
+        Cells are matched by name. Any tool's map can serve, and the result is in its frame.
+    anchor_weight
+        How firmly the old cells are held. At 0 the map is free, and is only turned or mirrored to face as the old
+        one does, which suits a closer look at some of its cells.
     init_pos
         `"pca"`, `"random"`, `"paga"` or a key of `obsm`, each scaled to suit; or an array, used as given.
     n_iter
-        The number of iterations.
+        The number of iterations: by default 400, and 500 for the method of 0.2 or the published one.
     early_exaggeration
-        Multiplies `P` for the first 100 iterations, or the first fifth of a shorter run.
+        Multiplies `P` for the first fifth of the iterations, and at most 100.
     learning_rate
         Multiplies the gradient, its factor 4 included. `"auto"` scales it to the cells, λ and the exaggeration.
     method
@@ -105,6 +123,8 @@ def gsne(
         the repulsion in every second iteration, and begins maps of 50,000 cells or more on a sample. `"fft"` always
         uses meshes, on all cells and in every iteration. `"exact"`, for up to 10,000 cells, always visits all pairs,
         and does so for the affinities too if `perplexity` is given.
+    flavor
+        `"0.2"` gives the method of that release.
     n_landmarks
         Fit on this many cells, drawn at random, and place the others as :func:`project` does. A Dask
         representation is then never loaded whole.
@@ -125,6 +145,9 @@ def gsne(
         The map.
     `uns["gsne" | key_added]`
         The resolved `params`, the `cost`, whether the map has `collapsed`, and the `model` that :func:`project` needs.
+        With an anchor, `anchor` says how many cells were held and how far they moved.
+    `obs["gsne_moved"]`
+        With an anchor, how far each cell has moved, as a share of the old map's radius. It is NaN for new cells.
 
     Warns
     -----
@@ -146,14 +169,20 @@ def gsne(
     obsm_key, uns_key = result_keys(key_added)
     output.claim_map(obsm_key, uns_key)
     n_landmarks = None if n_landmarks is None else as_integer("n_landmarks", n_landmarks, MIN_CELLS)
-    if n_landmarks is not None and settings.n_components != 2:
-        raise InputError("`n_landmarks` needs n_components=2, since cells can be placed on 2-D maps only.")
+    old, moved_column = None, f"{obsm_key.removeprefix('X_')}_moved"
+    if anchor is None:
+        settings = replace(settings, anchor_weight=None)
+    else:
+        output.claim_measurement(moved_column)
+        old = OldMap.read(anchor, Catalog.of(adata), adata.obs_names, obsm_key, settings.n_components)
 
     _scanpy.info("computing g-SNE")
     progress = _scanpy.shows_progress()
     with Workers(n_jobs) as workers:
         cells = Cells.read(adata, Request(use_rep, n_pcs, neighbors_key), init_pos, settings, workers, n_landmarks)
         output.spare(cells.source.representation.key, cells.start.name)
+        if old is not None:
+            cells = old.holding(cells, is_free=not settings.anchor_weight)
         problem, cells = build_problem(cells, settings, workers, has_global_term=bool(lam))
         fit, swept = fit_at_lam(cells.points, problem, lam, settings, workers, progress=progress)
         embedding = fit.embedding
@@ -162,8 +191,12 @@ def gsne(
             embedding = place_cells(projector, cells.source.representation, workers, progress=progress).positions
             embedding[cells.landmarks] = fit.embedding
 
-    record = map_record(cells, fit)
+    record, columns = map_record(cells, fit), {}
+    if old is not None:
+        columns[moved_column] = drift(embedding, old.positions, old.radius, is_free=not settings.anchor_weight)
+        record["anchor"] = anchor_entries(columns[moved_column])
     if swept is not None:
         record["lam_selection"] = swept.summary()
     _scanpy.info(f"    finished with lam={fit.model.lam:g}: added `obsm[{obsm_key!r}]` and `uns[{uns_key!r}]`")
-    return output.write({uns_key: record}, obsm={obsm_key: embedding}, new_pca=cells.source.representation.new_pca)
+    new_pca = cells.source.representation.new_pca
+    return output.write({uns_key: record}, obsm={obsm_key: embedding}, obs=columns, new_pca=new_pca)

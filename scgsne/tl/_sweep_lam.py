@@ -12,13 +12,13 @@ from .._adata.store.output import Output
 from .._adata.store.records import as_key, new_record
 from .._checks import RandomState
 from .._core.runtime.workers import Workers
-from .._core.settings import Settings
+from .._core.settings import CHECKS, Settings
 from .._evaluation.judge import SamplingPlan
 from .._evaluation.sweep import as_lams, sweep
 from ._fitting import build_problem, map_record
 
 _REQUEST_OPTIONS = {field.name for field in fields(Request)}
-_OPTIONS = {field.name for field in fields(Settings)} | _REQUEST_OPTIONS | {"init_pos"}
+_OPTIONS = (CHECKS.keys() - {"anchor_weight"}) | _REQUEST_OPTIONS | {"init_pos"}
 
 
 def sweep_lam(
@@ -51,7 +51,7 @@ def sweep_lam(
     key_added
         Store the table under this key, and the maps under `"X_<key_added>_lam<λ>"`.
     **gsne_options
-        Any other option of :func:`gsne` but `n_landmarks`.
+        Any other option of :func:`gsne` but `n_landmarks` and the anchor.
 
     Returns
     -------

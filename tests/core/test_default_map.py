@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import orthogonal_procrustes
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_score
@@ -14,10 +15,13 @@ from .. import oracle
 from ..helpers import AS_RELEASE_0_1, cells, clusters, embedded, map_of, real_data, with_graph
 
 
+def island_sizes(embedding, gap):
+    """Of the sets that steps of `gap` times the map's width connect."""
+    return np.bincount(connected_components(cdist(embedding, embedding) < gap * np.ptp(embedding, axis=0).max())[1])
+
+
 def largest_island(embedding, gap):
-    """The share of cells that steps of `gap` times the map's width connect."""
-    labels = connected_components(cdist(embedding, embedding) < gap * np.ptp(embedding, axis=0).max())[1]
-    return np.bincount(labels).max() / len(labels)
+    return island_sizes(embedding, gap).max() / len(embedding)
 
 
 @pytest.mark.quality
@@ -39,8 +43,18 @@ def test_rare_populations_stay_together_and_apart():
         assert cdist(own, own).max() < 0.5 * cdist(own, others).min()
 
 
-def test_tension_closes_the_malaria_ring():
-    points = real_data("malaria_berghei").obsm["X_pca"]
+def uneven_ring():
+    """Most cells crowd one side, so the global term stretches the rest thin."""
+    rng = np.random.default_rng(0)
+    phase = np.r_[rng.vonmises(0, 6, 1700), rng.uniform(-np.pi, np.pi, 500)]
+    waves = np.column_stack([wave(k * phase) / k for k in (1, 2, 3) for wave in (np.cos, np.sin)])
+    return np.pad(10 * waves, ((0, 0), (0, 14))) + rng.normal(size=(len(phase), 20))
+
+
+@pytest.mark.quality
+@pytest.mark.parametrize("name", ["simulated", "malaria_berghei"])
+def test_tension_closes_a_ring(name):
+    points = uneven_ring() if name == "simulated" else real_data(name).obsm["X_pca"]
     slack, taut = (largest_island(GSNE(tension=tension).fit_transform(points), 0.03) for tension in (0, 1))
     assert slack < 0.95 < 0.99 < taut
 
@@ -76,19 +90,73 @@ def test_the_published_cost_has_none_of_the_additions(adata):
     assert embedded(adata, rescale=False, clip_quantile=None, tension=1, n_iter=20).uns["gsne"]["cost"]["tension"] > 0
 
 
+def test_tension_fades_on_few_cells(points):
+    result = embedded(cells(points))
+    full = oracle.tension(oracle.affinities(points, 15, 30), result.obsm["X_gsne"].astype(np.float64))
+    assert 5 * result.uns["gsne"]["cost"]["tension"] == pytest.approx((300 / 2000) ** 3 * full, rel=0.01)
+
+
 def test_lam_zero_feels_no_tension(points):
     np.testing.assert_array_equal(*(GSNE(0, tension=tension, n_iter=50).fit_transform(points) for tension in (0, 1)))
 
 
-def test_the_stored_cost(pbmc):
-    points = pbmc.obsm["X_pca"].astype(np.float64)
-    result = embedded(cells(points), method="exact")
-    embedding, record, p = result.obsm["X_gsne"], result.uns["gsne"], oracle.affinities(points, 15, 30)
+@pytest.mark.parametrize("options", [{}, {"flavor": "0.2"}, {"density": 1}], ids=str)
+def test_the_stored_cost(monkeypatch, options):
+    monkeypatch.setattr(regimes, "TAUT_CELLS", 700)
+    points = clusters(700).astype(np.float64)
+    result = embedded(cells(points), method="exact", **options)
+    embedding, record = result.obsm["X_gsne"].astype(np.float64), result.uns["gsne"]
+    p, ease = oracle.affinities(points, 15, 30), record["params"]["ease"]
     local, wide = oracle.costs(p, oracle.prepared(oracle.denoised(p, points)), embedding, record["model"]["floor"])
-    tension = oracle.tension(p, embedding.astype(np.float64), oracle.STRENGTH_AT_5)
-    expected = {"local": local, "global": wide, "tension": tension / 5, "total": local + 5 * wide + tension}
+    tension = oracle.tension(p, embedding, record["params"]["flavor"])
+    expected = {"local": local, "global": wide, "tension": tension / 5, "total": local + 5 * ease * wide + tension}
+    if "density" in options:
+        density = oracle.density(p, points, embedding)
+        expected |= {"density": density / 0.45, "total": expected["total"] + density}
     assert record["cost"] == pytest.approx(expected, rel=0.005)
+    assert sum(weight * record["cost"][part] for part, weight in record["cost_weights"].items()) == pytest.approx(
+        record["cost"]["total"]
+    )
+    assert (ease < 1) == ("flavor" not in options)
     assert record["collapsed"] is False
+
+
+@pytest.mark.quality
+def test_doublets_leave_little_dust_and_a_true_outlier_lies_alone():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(0, 1.2, (6, 20))
+    pairs = rng.permuted(np.tile(np.arange(6), (30, 1)), axis=1)[:, :2]
+    means = np.vstack([centres[np.arange(2400) % 6], centres[pairs].mean(axis=1), 8 * rng.normal(size=(1, 20))])
+    points = means + rng.normal(size=means.shape) * 0.9 ** np.arange(20)
+
+    before, now = (GSNE(flavor=flavor).fit_transform(points) for flavor in ("0.2", "0.3"))
+    specks = [(island_sizes(embedding, 0.015) < 5).sum() for embedding in (before, now)]
+    assert specks[1] <= specks[0] / 2
+    gaps = np.sort(cdist(now, now), axis=1)[:, 1]
+    assert gaps[-1] > np.quantile(gaps, 0.99)
+
+
+@pytest.mark.quality
+@pytest.mark.parametrize("n_components", [2, 3])
+def test_density_draws_a_diverse_cluster_large(n_components):
+    rng = np.random.default_rng(0)
+    label, spreads = np.arange(1200) % 3, np.array([0.5, 1, 2])
+    points = rng.normal(0, 4, (3, 10))[label] + spreads[label, None] * rng.normal(size=(1200, 10))
+    plain, dense = (GSNE(density=weight, n_components=n_components).fit_transform(points) for weight in (0, 1))
+    before, after = ([side[label == kind].std(axis=0).mean() for kind in range(3)] for side in (plain, dense))
+    assert after == sorted(after)
+    assert after[2] / after[0] > 1.25 * before[2] / before[0]
+    assert neighbor_recall(points, dense) > 0.9 * neighbor_recall(points, plain)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_map_faces_the_same_way_on_other_axes_and_fewer_cells(seed):
+    rng = np.random.default_rng(seed)
+    points, kept = clusters(500, seed=seed), rng.random(500) < 0.95
+    turned = points[kept] @ np.linalg.qr(rng.normal(size=(12, 12)))[0]
+    before, after = GSNE(n_iter=100).fit_transform(points)[kept], GSNE(n_iter=100).fit_transform(-turned)
+    turn = orthogonal_procrustes(after - after.mean(axis=0), before - before.mean(axis=0))[0]
+    assert np.diag(turn).min() > np.cos(np.radians(20))
 
 
 @pytest.mark.parametrize("n_components", [2, 3])

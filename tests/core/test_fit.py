@@ -7,6 +7,7 @@ from scipy.linalg import orthogonal_procrustes
 from scipy.optimize import minimize_scalar
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
 
 import scgsne
 from scgsne import GSNE, CollapseWarning
@@ -44,7 +45,7 @@ def test_smallvis_unit_test():
     [("iris", 0, 0.9093, False), ("s1k", 2.5, 0.4406, False), ("s1k", 10, 0.2161, True), ("oli", 10, 0.4718, False)],
 )
 def test_smallvis_table(name, lam, published, collapses):
-    points = absmax(real_data(f"smallvis_{name}").X.astype(np.float64))
+    points = absmax(load_iris().data if name == "iris" else real_data(f"smallvis_{name}").X.astype(np.float64))
     start = PCA(2, random_state=0).fit_transform(points)
     estimator = GSNE(
         lam, init=1e-4 * start / start.std(axis=0), perplexity=40, learning_rate=100, n_iter=1000, **PUBLISHED
@@ -88,7 +89,7 @@ def test_stored_costs_and_sums(pbmc, method, floor):
     local, wide = oracle.costs(oracle.affinities(points, 7, 14), prepared, embedding, model["floor"])
     assert cost["local"] == pytest.approx(local, rel=1e-4)
     assert cost["global"] == pytest.approx(wide, rel=1e-4 if method == "exact" else 0.02)
-    assert cost["total"] == pytest.approx(cost["local"] + 5 * cost["global"])
+    assert cost["total"] == pytest.approx(cost["local"] + 5 * result.uns["gsne"]["params"]["ease"] * cost["global"])
     sums = 1 / (1 + oracle.squared(embedding)), 1 + oracle.squared(prepared), model["floor"] + oracle.squared(embedding)
     expected = [weights.sum() - weights.trace() for weights in sums]
     np.testing.assert_allclose([model["z"], model["z_hat_x"], model["z_hat_y"]], expected, rtol=1e-4)
@@ -128,10 +129,11 @@ def test_three_components(points):
     assert_good_map(points, embedding)
 
 
-def test_a_third_axis_keeps_more_neighbours_after_a_sketch(monkeypatch):
-    monkeypatch.setattr(regimes, "SKETCHED_CELLS", 12_000)
-    adata = real_data("fashion70k")
-    points = adata.obsm.get("X_pca", adata.X)[:12_000]
+@pytest.mark.quality
+@pytest.mark.parametrize("name", ["simulated", "fashion70k"])
+def test_a_third_axis_keeps_more_neighbours_after_a_sketch(monkeypatch, name):
+    points = clusters(5000) if name == "simulated" else real_data(name).obsm["X_pca"][:12_000]
+    monkeypatch.setattr(regimes, "SKETCHED_CELLS", len(points))
     flat, deep = (scgsne.metrics.neighbor_recall(points, GSNE(n_components=n).fit_transform(points)) for n in (2, 3))
     assert deep > flat + 0.01
 
@@ -168,11 +170,13 @@ def test_collapse_is_reported_with_its_remedies():
     assert GSNE().fit_transform(noise).std() > 5
 
 
-def test_pbmc3k_collapses_at_perplexity_30_only_with_a_fixed_floor():
-    adata = cells(real_data("pbmc3k").obsm["X_pca"])
-    assert not embedded(adata, perplexity=30).uns["gsne"]["collapsed"]
+@pytest.mark.parametrize("name", ["bundled", "pbmc3k"])
+def test_pbmcs_collapse_at_a_high_perplexity_only_with_a_fixed_floor(pbmc, name):
+    adata = cells((pbmc if name == "bundled" else real_data(name)).obsm["X_pca"])
+    lam = 20 if name == "bundled" else 5  # so few cells need a stronger push
+    assert not embedded(adata, lam=lam, perplexity=30).uns["gsne"]["collapsed"]
     with pytest.warns(CollapseWarning):
-        assert embedded(adata, perplexity=30, denoise=False, tension=0, floor=1).uns["gsne"]["collapsed"]
+        assert embedded(adata, lam=lam, perplexity=30, denoise=False, tension=0, floor=1).uns["gsne"]["collapsed"]
 
 
 @pytest.mark.parametrize("n_cells", [4, 5, 10, 20, 40, 80, 150])
@@ -190,10 +194,12 @@ def test_divergence_is_an_error(points, method, learning_rate):
 
 
 @pytest.mark.parametrize(
-    ("name", "tsne_recall"), [("pbmc3k", 0.213), ("kang_ifnb", 0.276), ("paul15", 0.283), ("cell_lines", 0.400)]
+    ("name", "tsne_recall"),
+    [("bundled", None), ("pbmc3k", 0.213), ("kang_ifnb", 0.276), ("paul15", 0.283), ("cell_lines", 0.400)],
 )
-def test_default_maps_of_real_data(name, tsne_recall):
-    points = real_data(name).obsm["X_pca"]
+def test_default_maps_of_real_data(pbmc, name, tsne_recall):
+    points = (pbmc if name == "bundled" else real_data(name)).obsm["X_pca"]
+    tsne_recall = tsne_recall or scgsne.metrics.neighbor_recall(points, TSNE(random_state=0).fit_transform(points))
     embedding = GSNE().fit_transform(points)
     assert scgsne.metrics.neighbor_recall(points, embedding) > 0.93 * tsne_recall
     tsne_correlation = scgsne.metrics.distance_correlation(points, GSNE(0).fit_transform(points))

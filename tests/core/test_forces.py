@@ -176,28 +176,41 @@ def test_global_repulsion_adds_up_over_blocks_of_cells(real_map, workers):
 
 
 @pytest.mark.parametrize("n_components", [2, 3])
-@pytest.mark.parametrize("exaggeration", [1, 2])
-def test_the_default_gradient_is_the_slope_of_the_whole_cost(workers, n_components, exaggeration):
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"exaggeration": 2}, {"ease": 0.3}, {"flavor": "0.2"}, {"density": 8}, {"anchor_weight": 10}],
+    ids=str,
+)
+def test_the_gradient_is_the_slope_of_the_whole_cost(monkeypatch, workers, n_components, options):
+    monkeypatch.setattr(regimes, "TAUT_CELLS", 60)
     points = clusters(60, 6).astype(np.float64)
     centres = np.tile(points.reshape(-1, 5, 6).mean(axis=0), (12, 1))
-    positions = (points + 2 * centres)[:, :n_components].astype(np.float32)  # here T is near its budget
-    settings = Settings(n_components=n_components, n_neighbors=8)
+    positions = (1.5 * points + 1.5 * centres)[:, :n_components].astype(np.float32)  # here T is near its budget
+    old = 0.1 * positions + 7 + np.random.default_rng(0).normal(0, 0.4, positions.shape)
+    old[::3] = np.nan
+    settings = Settings(n_components=n_components, n_neighbors=8, **options)
     graph = Graph.of(find_neighbors(points, settings, workers), workers)
-    problem = Problem.build(points, graph, Start("pca"), settings, workers)
+    problem = Problem.build(points, graph, Start("pca", anchors=old), settings, workers)
     p = oracle.affinities(points, 4, 8)
     target = oracle.prepared(oracle.denoised(p, points))
 
+    def addition(y):
+        if settings.density:
+            return settings.density * oracle.density(p, points, y)
+        return settings.anchor_weight * oracle.anchor(old, y) if settings.anchor_weight else 0
+
     def tension(y):
-        return oracle.tension(p, y, oracle.STRENGTH_AT_5)
+        return oracle.tension(p, y, settings.flavor)
 
-    def cost(y):
+    def plain(y):
         attraction = (p * np.log1p(oracle.squared(y))).sum()
-        return np.dot(oracle.costs(p, target, y, 30), (1, 5)) + (exaggeration - 1) * attraction + tension(y)
+        return np.dot(oracle.costs(p, target, y, 30), (1, 5 * settings.ease)) + (settings.exaggeration - 1) * attraction
 
-    gradient = Gradient(problem, 5, settings, Stage(1, exaggeration, 1, 0, 0), positions, workers)
-    expected, of_tension = (oracle.slope(function, positions.astype(float)) for function in (cost, tension))
-    assert np.linalg.norm(of_tension) > 0.1 * np.linalg.norm(expected)
-    assert oracle.relative_error(evaluate(gradient, positions, workers, 30), expected) < 0.003  # J is kept in a byte
+    stage = Stage(1, settings.exaggeration, 1e-3, 0, 0, is_last=True)
+    found = evaluate(Gradient(problem, 5, settings, stage, positions, workers), positions, workers, 30)
+    parts = [oracle.slope(function, positions.astype(float), 1e-3) for function in (plain, tension, addition)]
+    assert all(np.linalg.norm(part) > 0.1 * np.linalg.norm(sum(parts)) for part in parts if part.any())
+    assert oracle.relative_error(found, sum(parts)) < 0.001
 
 
 @pytest.fixture(scope="module")

@@ -76,8 +76,13 @@ def test_rare_populations_find_each_other(workers, size, seed):
     assert (np.diff(np.sort(np.c_[found, np.arange(len(label))]), axis=1) != 0).all()
 
 
-def test_cytometry(workers):
-    points = real_data("bodenmiller_cytof").X
+@pytest.mark.parametrize("name", ["simulated", "bodenmiller_cytof"])
+def test_cytometry(workers, name):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(
+        rng.lognormal(1, 2, (8, 24))[rng.integers(8, size=20_000)] * rng.lognormal(0, 0.6, (20_000, 24))
+    )
+    points = np.arcsinh(counts / 5, dtype=np.float32) if name == "simulated" else real_data(name).X
     indices, _ = nearest_cells(points, 30, workers)
     assert share_found(indices[::100, :14], true_neighbors(points, 14, slice(None, None, 100))[0]) > 0.95
 

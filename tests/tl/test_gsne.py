@@ -22,7 +22,7 @@ def test_it_adds_a_map_and_a_record_and_nothing_else(adata, points):
         assert scgsne.tl.gsne(adata) is None
         embedding, record = adata.obsm.pop("X_gsne"), adata.uns.pop("gsne")
     assert_good_map(points, embedding)
-    assert (record["format_version"], record["scgsne_version"]) == (2, scgsne.__version__)
+    assert (record["format_version"], record["scgsne_version"]) == (3, scgsne.__version__)
     expected = {"lam": 5, "use_rep": "X_pca", "n_pcs": 12, "metric": "euclidean", "n_neighbors": 30, "graph": "stored"}
     assert expected.items() <= record["params"].items()
 
@@ -42,7 +42,8 @@ def test_the_result_survives_saving(adata, tmp_path, kind):
 def test_defaults_agree_everywhere():
     for function in (scgsne.tl.gsne, scgsne.GSNE):
         defaults = {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
-        assert asdict(Settings()).keys() <= defaults.keys()
+        assert defaults.pop("anchor_weight", 1) == 1  # it is set only with an anchor
+        assert asdict(Settings()).keys() - {"anchor_weight", "ease"} <= defaults.keys()
         assert Settings.checked(defaults) == Settings()
 
 

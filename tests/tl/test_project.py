@@ -10,7 +10,7 @@ import scgsne
 from scgsne import InputError
 
 from .. import oracle
-from ..helpers import atlas, cells, clusters, embedded, saved_and_read, untouched
+from ..helpers import atlas, cells, clusters, embedded, real_data, saved_and_read, untouched
 
 POINTS = clusters(500)
 
@@ -60,11 +60,46 @@ def test_a_cosine_reference_ignores_the_length_of_a_cell(query):
     np.testing.assert_array_equal(plain, longer)
 
 
-def test_a_new_cell_type_is_far_from_the_reference(query):
+def test_a_new_cell_type_is_marked_counted_and_not_labelled(query):
     known = np.arange(400) % 5 != 4
-    scgsne.tl.project(query, embedded(cells(POINTS[:400][known])))
+    reference = embedded(cells(POINTS[:400][known]))
+    reference.obs["type"] = pd.Categorical(np.arange(400)[known] % 5)
+    with pytest.warns(UserWarning, match="20 of 100 cells.*anchor=") as caught:
+        scgsne.tl.project(query, reference, obs="type")
+    assert len(caught) == 1
     is_new, distance = np.arange(100) % 5 == 4, query.obs["gsne_distance"]
     assert distance[is_new].min() > 2 * distance[~is_new].max()
+    np.testing.assert_array_equal(query.obs["gsne_novel"], is_new)
+    np.testing.assert_array_equal(query.obs["type"].isna(), is_new)
+    with pytest.warns(UserWarning, match="20 of 100 cells"):
+        guessed = scgsne.tl.project(cells(POINTS[400:]), reference, obs="type", label_novel=True, copy=True)
+    assert guessed.obs["type"].notna().all()
+    scgsne.tl.gsne(query, n_iter=5)
+    assert not {"gsne_novel", "gsne_distance"} & set(query.obs)
+
+
+def test_a_quiet_new_type_beside_a_noisy_one_is_novel_though_it_is_no_farther():
+    rng = np.random.default_rng(0)
+    spread = np.r_[0.2, np.ones(19)]
+    known, quiet = rng.normal(size=(1200, 20)) * spread, 0.3 * rng.normal(size=(100, 20)) * spread + 2.2 * np.eye(20)[0]
+    with pytest.warns(UserWarning, match="unlike any"):
+        found = scgsne.tl.project(
+            cells(np.vstack([quiet, known[1000:]])), embedded(cells(known[:1000]), n_iter=5), copy=True
+        )
+    assert found.obs["gsne_distance"][:100].median() < 1.1
+    assert found.obs["gsne_novel"][:100].mean() > 0.9
+    assert found.obs["gsne_novel"][100:].mean() < 0.03
+
+
+@pytest.mark.parametrize(("name", "withheld"), [("stephenson_pbmc", "B_cell"), ("pbmc3k", "B")])
+def test_withheld_b_cells_are_novel(name, withheld):
+    adata = real_data(name)
+    new, is_b = np.random.default_rng(0).random(adata.n_obs) < 0.5, (adata.obs["label"] == withheld).to_numpy()
+    reference = embedded(cells(adata.obsm["X_pca"][~new & ~is_b]), n_iter=5)
+    with pytest.warns(UserWarning, match="unlike any"):
+        is_novel = scgsne.tl.project(cells(adata.obsm["X_pca"][new]), reference, copy=True).obs["gsne_novel"]
+    assert is_novel[is_b[new]].mean() > 0.9
+    assert is_novel[~is_b[new]].mean() < 0.03
 
 
 def test_distance_against_all_pairs_and_in_any_company():
@@ -141,7 +176,6 @@ def edited(adata, key):
         (lambda adata: edited(adata, "X_gsne"), "has changed"),
         (lambda adata: adata.uns.clear() or adata, "no fitted model"),
         (lambda adata: adata.uns["gsne"].update(format_version=99) or adata, "Upgrade"),
-        (lambda adata: embedded(adata, n_components=3, n_iter=5), "2-D maps only"),
     ],
 )
 def test_an_unfit_reference_is_refused(reference, query, change, message):
@@ -178,7 +212,7 @@ def test_landmarks_give_a_good_map_that_takes_new_cells():
 @pytest.mark.parametrize("name", ["simulated", "stephenson_pbmc"])
 def test_held_out_cells_get_their_labels_as_in_a_joint_map(name):
     adata = atlas(name)
-    new, labels = np.random.default_rng(0).random(adata.n_obs) < 0.2, adata.obs["label"].to_numpy()
+    new, labels = np.random.default_rng(1).random(adata.n_obs) < 0.2, adata.obs["label"].to_numpy()
     joint, reference = embedded(adata).obsm["X_gsne"], embedded(adata[~new])
     placed = scgsne.tl.project(adata[new], reference, copy=True).obsm["X_gsne"]
     expected = label_accuracy(joint[~new], labels[~new], joint[new], labels[new])

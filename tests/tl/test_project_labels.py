@@ -7,7 +7,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import scgsne
 from scgsne import InputError
 
-from ..helpers import atlas, cells, clusters, embedded, saved_and_read, untouched
+from ..helpers import atlas, cells, clusters, embedded, real_data, saved_and_read, untouched
 
 KNOWN, NEW = np.split(clusters(500), [400])
 TYPES = np.array(["T", "B", "NK", "mono", "DC"])
@@ -27,8 +27,11 @@ def reference():
     return labelled()
 
 
+def weights(lengths):
+    return np.exp(-2 * (lengths / lengths[:, -1:]) ** 2)
+
+
 def weighted_vote(points, labels):
-    weights = lambda lengths: np.exp(-2 * (lengths / lengths[:, -1:]) ** 2)  # noqa: E731
     classifier = KNeighborsClassifier(15, weights=weights).fit(points, labels)
     return classifier.predict(NEW), classifier.predict_proba(NEW).max(axis=1)
 
@@ -108,8 +111,38 @@ def test_held_out_donors_are_labelled_as_well_as_by_scikit_learn(name):
     adata = atlas(name)
     new, points, labels = adata.obs["batch"].cat.codes % 4 == 0, adata.obsm["X_pca"], adata.obs["label"].to_numpy()
     reference = embedded(adata[~new], n_iter=20)  # the vote does not look at the map
-    found = scgsne.tl.project(cells(points[new]), reference, obs="label", copy=True).obs
+    found = scgsne.tl.project(cells(points[new]), reference, obs="label", label_novel=True, copy=True).obs
     right, confidence = found["label"].to_numpy() == labels[new], found["label_confidence"]
     peer = KNeighborsClassifier(15).fit(points[~new], labels[~new]).score(points[new], labels[new])
     assert right.mean() >= peer - 0.005
     assert confidence[~right].mean() < confidence[right].mean() - 0.15
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_every_share_is_stored_and_is_no_map(reference, tmp_path, kind):
+    reference.obs["noise"] = np.array(["a/b", "a|b", "_index"])[reference.obs["noise"]]
+    query = scgsne.tl.project(cells(NEW), reference, obs="noise", n_neighbors=7, copy=True)
+    query = saved_and_read(query, tmp_path, kind)
+    expected = KNeighborsClassifier(7, weights=weights).fit(KNOWN, reference.obs["noise"]).predict_proba(NEW)
+    np.testing.assert_allclose(query.obsm["noise_shares"], expected, atol=1e-4)
+    assert list(query.obsm["noise_shares"]) == ["(_index)", "a|b", "a|b-1"]
+    scgsne.tl.compare_topology(query, n_samples=1, sample_size=10)
+    assert list(query.uns["topology"]["maps"]) == ["gsne", "shuffled", "random"]
+
+
+@pytest.mark.parametrize("name", ["simulated", "pbmc3k"])
+def test_a_rare_type_is_not_drowned(name):
+    rng = np.random.default_rng(0)
+    if name == "simulated":
+        is_rare = np.arange(2600) % 10 == 0
+        points = rng.normal(size=(2600, 40)) + 0.8 * is_rare[:, None]
+    else:
+        points, is_rare = real_data(name).obsm["X_pca"], (real_data(name).obs["label"] == "NK").to_numpy()
+    new = rng.random(len(points)) < 0.3
+    known = ~new & (~is_rare | (np.cumsum(~new & is_rare) <= 15))
+    reference = embedded(cells(points[known]), n_iter=5)
+    reference.obs["rare"] = is_rare[known]
+    found = scgsne.tl.project(cells(points[new]), reference, obs="rare", copy=True).obs["rare"].isin([True])
+    even_vote = KNeighborsClassifier(15).fit(points[known], is_rare[known]).predict(points[new & is_rare])
+    assert found[is_rare[new]].mean() > max(0.6, even_vote.mean() + 0.3)
+    assert found[~is_rare[new]].mean() < 0.01

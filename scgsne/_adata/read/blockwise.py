@@ -11,7 +11,7 @@ from scipy import sparse
 from ..._checks import as_points, refuse_rows
 from ..._core.distances import to_euclidean
 from ..._core.projection.projector import Placement, Projector
-from ..._core.projection.vote import Voters, Votes
+from ..._core.projection.vote import Voters
 from ..._core.runtime.workers import Workers, blocks
 from ..._progress import ProgressBar
 from .catalog import Representation
@@ -31,14 +31,14 @@ def require_finite(representation: Representation) -> None:
 
 def place_cells(projector: Projector, representation: Representation, workers: Workers, *, progress: bool) -> Placement:
     parts = _apply(projector.place, representation, workers, "placing cells", progress)
-    return Placement(
-        np.concatenate([part.positions for part in parts]), np.concatenate([part.remoteness for part in parts])
-    )
+    return Placement(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def label_cells(voters: Voters, representation: Representation, workers: Workers, *, progress: bool) -> Votes:
+def label_cells(
+    voters: Voters, representation: Representation, workers: Workers, *, progress: bool
+) -> list[np.ndarray]:
     parts = _apply(voters.vote, representation, workers, "labelling cells", progress)
-    return Votes(np.concatenate([part.codes for part in parts]), np.concatenate([part.shares for part in parts]))
+    return [np.concatenate(shares) for shares in zip(*parts, strict=True)]
 
 
 def map_blocks(function: Callable[..., Part], array: Any, *arguments: Any) -> list[Part]:

@@ -17,7 +17,7 @@ from ..._core.distances import to_euclidean
 from ..._errors import InputError, missing_key, warn
 from .. import has_x, is_mudata, modalities, require_anndata
 from ..accessors import plain_key
-from ..store.records import record_of
+from ..store.records import SHARES, record_of
 
 LAYER_PREFIX = "layers."
 PCA_KEYS = ("X_pca", "pca", "X_PCA", "PCA")  # in scanpy's order of preference, then as converters from R write them
@@ -142,7 +142,10 @@ class Catalog:
 
     def map_keys(self) -> dict[str, str]:
         """Return the key of every 2-D or 3-D map, by its short name where that is free."""
-        names = {key: key.removeprefix("X_") for key, matrix in self.obsm.items() if numeric_width(matrix) in (2, 3)}
+        flat = [
+            key for key, matrix in self.obsm.items() if numeric_width(matrix) in (2, 3) and not key.endswith(SHARES)
+        ]
+        names = {key: key.removeprefix("X_") for key in flat}
         return {key if name in self.obsm else name: key for key, name in names.items() if name != "spatial"}
 
     def key_for(self, use_rep: str | None, n_pcs: int | None) -> str | None:

@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from anndata.utils import make_index_unique
 
-from ..._core.projection.vote import UNLABELLED, Votes
+from ..._checks import MAX_DENSIFIED_VALUES
+from ..._core.projection.vote import UNLABELLED
 from ..._errors import InputError, missing_key, warn
 from ..accessors import plain_key
-from ..store.records import as_key
+from ..store.records import SHARES, as_key
 
 Columns = str | Iterable[str] | Mapping[str, str] | None
 
@@ -38,31 +40,52 @@ class Labels:
         return cls(columns, colors)
 
     @property
-    def codes(self) -> np.ndarray:
-        return np.column_stack([labels.codes for labels in self.columns.values()])
+    def labellings(self) -> list[tuple[np.ndarray, int]]:
+        return [(labels.codes, len(labels.categories)) for labels in self.columns.values()]
 
-    def replaced_in(self, obs: pd.DataFrame, carried_before: Iterable[str], distance_column: str) -> dict[str, Any]:
+    def replaced_in(self, query: AnnData, carried_before: Iterable[str], taken: Iterable[str]) -> dict[str, Any]:
         """Return the query's labels that these will replace. Only those of an earlier transfer may be."""
         replaceable = _with_confidence(carried_before)
         for name in (written := _with_confidence(self.columns)):
-            if written.count(name) > 1 or name == distance_column:
+            if written.count(name) > 1 or name in taken:
                 raise InputError(f"The column {name!r} would be written twice. Rename one with obs={{old: new}}.")
-            if name in obs and name not in replaceable:
+            in_the_way = [f"obs[{name!r}]"] * (name in query.obs)
+            in_the_way += [f"obsm[{name + SHARES!r}]"] * (name in self.columns and name + SHARES in query.obsm)
+            if in_the_way and name not in replaceable:
                 raise InputError(
-                    f"The query already has `obs[{name!r}]`, which would be lost. Drop it, or choose another name "
+                    f"The query already has `{in_the_way[0]}`, which would be lost. Drop it, or choose another name "
                     "for the reference's column, as in obs={'cell_type': 'predicted_type'}."
                 )
-        return {name: obs[name] for name in self.columns if name in obs}
+        for name, labels in self.columns.items():
+            if query.n_obs * len(labels.categories) > MAX_DENSIFIED_VALUES:
+                raise InputError(
+                    f"The shares of {len(labels.categories):,} labels of {name!r} in {query.n_obs:,} cells are past "
+                    f"the limit of {MAX_DENSIFIED_VALUES:,} values. Project the query in parts, or use coarser labels."
+                )
+        return {name: query.obs[name] for name in self.columns if name in query.obs}
 
-    def elected(self, votes: Votes, replaced: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the query's new columns."""
+    def elected(self, votes: list[np.ndarray], withheld: np.ndarray, replaced: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the query's new columns. A tie goes to a label, never to a row of the reference."""
         columns = {}
-        for (name, known), codes, shares in zip(self.columns.items(), votes.codes.T, votes.shares.T, strict=True):
+        for (name, known), shares in zip(self.columns.items(), votes, strict=True):
+            best = shares.max(axis=1)
+            codes = np.where(withheld | (best == 0), UNLABELLED, shares.argmax(axis=1))
             labels = pd.Categorical.from_codes(codes, dtype=known.dtype)
             if name in replaced and (n_changed := _count_changes(replaced[name], labels)):
                 warn(f"`obs[{name!r}]`, from an earlier projection, is replaced. It changes for {n_changed:,} cells.")
-            columns[name], columns[f"{name}_confidence"] = labels, shares
+            columns[name], columns[f"{name}_confidence"] = labels, np.where(withheld, 0, best)
         return columns
+
+    def tables(self, votes: list[np.ndarray], cells: pd.Index) -> dict[str, pd.DataFrame]:
+        """Return the query's new entries of `obsm`."""
+        by_name = zip(self.columns.items(), votes, strict=True)
+        return {name + SHARES: pd.DataFrame(shares, cells, _headings(known)) for (name, known), shares in by_name}
+
+
+def _headings(labels: pd.Categorical) -> pd.Index:
+    """Files make a column's name a path, so a "/" in it, as in "CD4+/CD25 T Reg", could not be saved."""
+    names = (str(label).replace("/", "|") for label in labels.categories)
+    return make_index_unique(pd.Index([f"({name})" if name in ("", ".", "..", "_index") else name for name in names]))
 
 
 def _name_pairs(obs: Columns) -> list[tuple[str, str]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._checks import in_memory
 from ..._core.sampling import sample_cells, stream
-from ..._errors import InputError, MissingKeyError, warn
+from ..._errors import InputError, MissingKeyError
 from ..read.blockwise import require_finite
 from ..read.catalog import Catalog, Representation
 from .genes import ABSENT, MAKE_UNIQUE, find_by_name, listed, refuse_unequal_numbering
@@ -63,15 +63,15 @@ def _in_reference_order(found: Representation, ours: Any, theirs: Any, n_columns
     return replace(found, matrix=getattr(matrix, "iloc", matrix)[:, columns])
 
 
-def warn_if_foreign(representation: Representation, fitted: Representation, remoteness: np.ndarray) -> None:
+def describe_foreign(representation: Representation, fitted: Representation, remoteness: np.ndarray) -> str | None:
     typical = float(np.median(remoteness))
     if typical > _MOST_TYPICAL_REMOTENESS:
         sign = f"its cells lie {typical:.1f} times as far from the reference as the reference's own do"
     elif _is_centred(representation) and not _has_same_spread(representation, fitted):
         sign = "it is centred on its own mean, as its own PCA would be"
     else:
-        return
-    warn(
+        return None
+    return (
         f"The query's {representation.name} seems to be in another space than the reference's: {sign}. That is "
         f"expected only of new kinds of cell. {advice_for(fitted.key)}"
     )

@@ -1,7 +1,7 @@
 """Writing results: once, after all the work has succeeded, and over nothing but a result of the same kind."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -56,9 +56,9 @@ class Output:
         if key in self._adata.uns and (present := kind_of(self._adata.uns[key])) != kind:
             raise InputError(f"`uns[{key!r}]` holds {_CONTENTS[present]}, which would be overwritten. {_FIX}")
 
-    def claim_measurement(self, column: str) -> None:
-        """A column of labels or counts under this name cannot be an earlier measurement."""
-        if column in self._adata.obs and not is_float_dtype(self._adata.obs[column]):
+    def claim_measurement(self, column: str, is_like: Callable[[Any], bool] = is_float_dtype) -> None:
+        """A column of another type under this name cannot be an earlier measurement."""
+        if column in self._adata.obs and not is_like(self._adata.obs[column]):
             raise InputError(f"`obs[{column!r}]` holds {_CONTENTS[None]}, which would be overwritten. {_FIX}")
 
     def claim_pca(self, key: str) -> None:
@@ -79,7 +79,7 @@ class Output:
         self,
         uns: Mapping[str, Any],
         *,
-        obsm: Mapping[str, np.ndarray] = {},
+        obsm: Mapping[str, Any] = {},
         obs: Mapping[str, Any] = {},
         varm: Mapping[str, np.ndarray] = {},
         obsolete_obs: Iterable[str] = (),
@@ -117,9 +117,11 @@ def _require_unreserved(key: str) -> None:
 
 def _forget_map(adata: AnnData, key: str) -> None:
     """Remove what describes a map that is about to be replaced, under whichever spelling it was stored."""
-    column = f"{key.removeprefix('X_')}_distance"
-    if "projected_on" in params_of(record_of(adata, key)) and column in adata.obs.columns:
-        del adata.obs[column]
+    record = record_of(adata, key)
+    suffixes = ["distance"] * ("projected_on" in params_of(record)) + ["novel"] * ("n_novel" in record)
+    for suffix in suffixes + ["moved"] * ("anchor" in record):
+        if (column := f"{key.removeprefix('X_')}_{suffix}") in adata.obs.columns:
+            del adata.obs[column]
     for spelling in {key, key.removeprefix("X_")}:
         if kind_of(adata.uns.get(spelling)) == "map":
             del adata.uns[spelling]

@@ -18,7 +18,7 @@ from ..._core.runtime.workers import blocks
 from ..._errors import InputError
 from ..._version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Each kind of record, and the tool that writes it.
 TOOLS = {
     "map": "gsne",
@@ -36,6 +36,7 @@ _TELLING_ENTRIES = {
     "summary": "loops",
     "missing_genes": "pca",
 }
+SHARES = "_shares"  # ends the key of a vote in `obsm`, which is no map however few labels it has
 _MODEL_NUMBERS = ("floor", "z", "z_hat_x", "z_hat_y")
 
 
@@ -101,6 +102,7 @@ def require_known_format(record: Mapping[str, Any], key: str) -> None:
 def model_entries(model: Model) -> dict[str, Any]:
     """Return what a map's `params` do not already say of its model."""
     entries = asdict(model.preparation) | {name: float(getattr(model, name)) for name in _MODEL_NUMBERS}
+    entries["unit"] = model.unit
     return entries if model.denoised is None else entries | {"denoised": model.denoised}
 
 
@@ -115,6 +117,9 @@ def recorded_model(record: Mapping[str, Any]) -> Model:
         preparation=Preparation(**preparation),
         **{name: float(stored[name]) for name in _MODEL_NUMBERS},
         denoised=np.array(stored["denoised"], np.float32) if "denoised" in stored else None,
+        exaggeration=float(params.get("exaggeration", 1)),
+        ease=float(params.get("ease", 1)),
+        unit=float(stored.get("unit", 1)),
     )
 
 

@@ -115,3 +115,23 @@ def _moments(gaps: np.ndarray, precision: float) -> tuple[float, float, float]:
             second += weight * gap * gap
     mean = first / total
     return total, mean, second / total - mean * mean
+
+
+def strongest_among(affinities: sparse.csr_array, is_drawn: np.ndarray, workers: Workers) -> np.ndarray:
+    """Return each cell's drawn neighbour of the highest affinity, or the cell itself if it is drawn or has none."""
+    edges = affinities.indptr, affinities.indices, affinities.data
+    return np.concatenate(
+        workers.map(lambda rows: _strongest(edges, is_drawn, rows.start, rows.stop), blocks(len(is_drawn)))
+    )
+
+
+@kernel
+def _strongest(edges: tuple[np.ndarray, ...], is_drawn: np.ndarray, first: int, last: int) -> np.ndarray:
+    row_starts, neighbors, weights = edges
+    nearest = np.arange(first, last)
+    for i in range(first, last):
+        highest = np.inf if is_drawn[i] else 0.0
+        for edge in range(row_starts[i], row_starts[i + 1]):
+            if is_drawn[neighbors[edge]] and weights[edge] > highest:
+                nearest[i - first], highest = neighbors[edge], weights[edge]
+    return nearest

@@ -29,7 +29,7 @@ class LongDistances:
         self._offset, self._slope = _offset_and_slope(preparation)
         sample = points[np.sort(sample_cells(len(points), regimes.PCA_CELLS, stream(0, "axes")))]
         units = workers.map(lambda rows: preparation.to_unit(sample[rows]), _blocks_of(sample))
-        self._axes = _principal_axes(np.concatenate(units), n_leading)
+        self._axes = principal_axes(np.concatenate(units), n_leading)
         self._unit = np.empty(points.shape, np.float32 if len(points) <= regimes.FULL_PRECISION_CELLS else np.float16)
         self.charges = self._channels(points, workers, self._unit)
 
@@ -101,7 +101,7 @@ def _blocks_of(points: np.ndarray) -> list[slice]:
     return blocks(len(points), _BLOCK_VALUES // points.shape[1])
 
 
-def _principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
+def principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
     with serial_blas(), np.errstate(invalid="ignore", divide="ignore"):  # a sample may have no variance to share out
         pca = PCA(min(count, *sample.shape), random_state=0).fit(sample.astype(np.float64))
     return np.ascontiguousarray(pca.components_, np.float32)

@@ -4,14 +4,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sklearn.linear_model import Ridge
 
 from ..._checks import as_points, as_table
 from ..._errors import InputError, warn
+from ..runtime.workers import Workers, serial_blas
+from ..sampling import sample_cells, stream
+from ..settings import Settings
+from .affinities import strongest_among
 from .long_distances import LongDistances
 
 # Parts copies of a cell, and gives an input of one feature a second direction to move in.
 _JITTER = 1e-3
 _WIDEST_PER_ROOT_CELL, _WIDEST_FOR_FEW = 3, 200  # several times the width of a finished map
+_REGRESSED_CELLS, _RIDGE = 5000, 1e-3  # the components' variances sum to about a half
 _MAX_COORDINATE = 1e5  # float32 still resolves a hundredth of a unit
 
 
@@ -21,22 +28,44 @@ class Start:
 
     name: str
     positions: np.ndarray | None = None
+    anchors: np.ndarray | None = None  # where an old map had each cell, or NaN. The name "anchor" begins there
 
     def take(self, cells: np.ndarray) -> "Start":
-        return self if self.positions is None else Start(self.name, self.positions[cells])
+        return Start(self.name, *(None if rows is None else rows[cells] for rows in (self.positions, self.anchors)))
 
-    def place(self, long_distances: LongDistances, n_components: int, rng: np.random.Generator) -> np.ndarray:
+    def place(
+        self, long_distances: LongDistances, affinities: sparse.csr_array, settings: Settings, workers: Workers
+    ) -> np.ndarray:
+        n_components, rng = settings.n_components, stream(settings.random_state, "start")
         if self.name == "array" and self.positions is not None:
             return _unfolded(self.positions, rng)
         noise = rng.standard_normal((len(long_distances.charges), n_components))
         if self.name == "random" and self.positions is None:
             return noise.astype(np.float32)
         layout = long_distances.principal_components if self.positions is None else self.positions
+        if self.name == "anchor" and self.anchors is not None:
+            layout = _filled_in(self.anchors, layout, affinities, workers)
         layout = layout[:, :n_components].astype(np.float64)
         layout -= layout.mean(axis=0)
+        if self.name == "pca" and self.positions is None and settings.defaults.faces_by_cells:
+            layout *= np.where(np.einsum("ij,ij,ij->j", layout, layout, layout) < 0, -1, 1)  # each long tail outward
         noise *= _JITTER
         noise[:, : layout.shape[1]] += layout / (layout.std(axis=0).max() or 1)
         return noise.astype(np.float32)
+
+
+def _filled_in(
+    anchors: np.ndarray, components: np.ndarray, affinities: sparse.csr_array, workers: Workers
+) -> np.ndarray:
+    """Put a new cell on its nearest old neighbour. One without any goes where its principal components predict."""
+    is_old = ~np.isnan(anchors[:, 0])
+    positions = anchors[strongest_among(affinities, is_old, workers)]
+    old = np.flatnonzero(is_old)[sample_cells(is_old.sum(), _REGRESSED_CELLS, stream(0, "old cells"))]
+    if len(lost := np.flatnonzero(np.isnan(positions[:, 0]))):
+        with serial_blas():
+            predicted = Ridge(_RIDGE * len(old)).fit(components[old], anchors[old]).predict(components[lost])
+        positions[lost] = predicted
+    return positions
 
 
 def _unfolded(positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -20,7 +20,7 @@ _SHORT_REACH, _WIDE_EXTENT = 0.65, 40.0  # pairs then wrap only where they push 
 
 
 @dataclass(frozen=True)
-class Field:
+class Potential:
     mesh: Mesh
     potential: np.ndarray
     ripple: float  # how much more a cell feels of its own charge on a node than between two
@@ -39,7 +39,7 @@ class CauchySolver:
         self._workers, self._spacing, self._wraps = workers, spacing, wraps
         self._convolution: Convolution | None = None
 
-    def solve(self, layout: Layout, node_budget: float = math.inf) -> Field:
+    def solve(self, layout: Layout, node_budget: float = math.inf) -> Potential:
         """The mesh is coarsened towards `node_budget` nodes a side."""
         positions = layout.positions
         mesh = Mesh.over(layout.lower, layout.upper, _fit_spacing(self._spacing, node_budget, layout))
@@ -54,7 +54,7 @@ class CauchySolver:
         own_potential, ripple = self._convolution.self_potential
         total = _inner_product(charges, potential) - len(positions) * own_potential
         # By Jensen's inequality Z is at least this, and the mesh's error can exceed the Z of a few scattered cells.
-        return Field(mesh, potential, ripple, max(total, layout.n_pairs / (1 + layout.mean_squared_distance)))
+        return Potential(mesh, potential, ripple, max(total, layout.n_pairs / (1 + layout.mean_squared_distance)))
 
 
 def _fit_spacing(spacing: float, node_budget: float, layout: Layout) -> float:

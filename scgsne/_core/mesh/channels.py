@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..runtime.jit import inline, kernel
+from ..runtime.jit import kernel
 from .grid import locate, spline, spline_slope
 
 
@@ -30,33 +30,32 @@ def _spread(
                 grid[np.uint64(row + a), np.uint64(column * n_channels + k)] += down[a] * line[k]
 
 
+def gather_channels(potential: np.ndarray, frame: np.ndarray, cells: np.ndarray, receivers: np.ndarray) -> np.ndarray:
+    """Return U · ∇Φ at each cell."""
+    sums = np.empty_like(cells)
+    _gather(cells, receivers, potential, frame, sums)
+    return sums
+
+
 @kernel
-def gather_channels(
+def _gather(
     cells: np.ndarray, receivers: np.ndarray, potential: np.ndarray, frame: np.ndarray, sums: np.ndarray
 ) -> None:
     for i in range(len(cells)):
-        sums[i, 0], sums[i, 1] = channel_slope(potential, frame, receivers[i], cells[i, 0], cells[i, 1])
-
-
-@inline
-def channel_slope(
-    potential: np.ndarray, frame: np.ndarray, receiver: np.ndarray, y0: np.float32, y1: np.float32
-) -> tuple[np.float32, np.float32]:
-    """Return U · ∇Φ at one point."""
-    row, t0 = locate(y0, frame[0], frame[2], potential.shape[0])
-    column, t1 = locate(y1, frame[1], frame[2], potential.shape[1])
-    down, down_slope, across, across_slope = spline(t0), spline_slope(t0), spline(t1), spline_slope(t1)
-    g0 = g1 = np.float32(0)
-    for channel in range(len(receiver)):
-        c0 = c1 = np.float32(0)
-        for a in range(4):
-            value = slope = np.float32(0)
-            for b in range(4):
-                node = potential[np.uint64(row + a), np.uint64(column + b), channel]
-                value += across[b] * node
-                slope += across_slope[b] * node
-            c0 += down_slope[a] * value
-            c1 += down[a] * slope
-        g0 += receiver[channel] * c0
-        g1 += receiver[channel] * c1
-    return g0 * frame[2], g1 * frame[2]
+        row, t0 = locate(cells[i, 0], frame[0], frame[2], potential.shape[0])
+        column, t1 = locate(cells[i, 1], frame[1], frame[2], potential.shape[1])
+        down, down_slope, across, across_slope = spline(t0), spline_slope(t0), spline(t1), spline_slope(t1)
+        g0 = g1 = np.float32(0)
+        for channel in range(receivers.shape[1]):
+            c0 = c1 = np.float32(0)
+            for a in range(4):
+                value = slope = np.float32(0)
+                for b in range(4):
+                    node = potential[np.uint64(row + a), np.uint64(column + b), channel]
+                    value += across[b] * node
+                    slope += across_slope[b] * node
+                c0 += down_slope[a] * value
+                c1 += down[a] * slope
+            g0 += receivers[i, channel] * c0
+            g1 += receivers[i, channel] * c1
+        sums[i, 0], sums[i, 1] = g0 * frame[2], g1 * frame[2]

@@ -9,7 +9,7 @@ from ..ordering import stable_order
 from ..runtime.workers import Workers, blocks, serial_faiss
 from .lists import Lists, lists_to_probe, nearest_centres
 
-_QUERY_ROWS = 512
+_QUERY_ROWS = 1024
 
 
 class NeighborIndex:
@@ -37,13 +37,21 @@ class NeighborIndex:
     def __len__(self) -> int:
         return len(self._lists.points)
 
+    @property
+    def points(self) -> np.ndarray:
+        """The indexed cells, in the units of all that the index returns."""
+        return self._lists.points
+
+    def converted(self, points: np.ndarray) -> np.ndarray:
+        return self._lists.units.convert(points, Workers(1))
+
     def batches(self, points: np.ndarray, workers: Workers) -> list[np.ndarray]:
         """Group the rows of other points by where they lie, for `query`."""
         return _batches(nearest_centres(self._lists.graph, self._lists.units.convert(points, workers), workers)[:, 0])
 
     def query(self, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices and squared distances of the indexed cells nearest to other points."""
-        queries = self._lists.units.convert(points, Workers(1))
+        queries = self.converted(points)
         indices, squared = self._search(queries, count)
         return indices, self._without_parting(queries, indices, squared)
 

@@ -35,7 +35,8 @@ class Gradient:
         setups = problem.setups(lam, settings, workers, None if all_pairs else self.order)
         acting = {term: setup for term, setup in setups.items() if setup.weight}
         carried = tuple(kind for term in acting for kind in term.carries)
-        self._forces = [term.force(setup, stage) for term, setup in acting.items() if not isinstance(term, carried)]
+        forces = (term.force(setup, stage) for term, setup in acting.items() if not isinstance(term, carried))
+        self._forces = [force for force in forces if force is not None]
 
     def plan(self, state: State) -> Plan:
         plans = [force.plan(state) for force in self._forces]

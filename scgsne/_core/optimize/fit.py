@@ -12,8 +12,9 @@ from ..problem import Problem
 from ..runtime.jit import warn_if_uncached
 from ..runtime.workers import Workers
 from ..settings import Settings
-from ..terms import TERMS, repulsion
-from .schedule import optimize
+from ..terms import repulsion
+from .frame import framed
+from .schedule import Run
 
 # Z / N counts the cells that the kernel cannot tell from a given one. In collapsed maps it was 16 to 100 times
 # the perplexity at a width under 2; in healthy maps narrower than 10, at most 6 times.
@@ -28,16 +29,22 @@ class Fit:
     settings: Settings
     model: Model
     cost_parts: dict[str, float]  # before they are weighted
-    cost: float
+    cost_weights: dict[str, float]
+
+    @property
+    def cost(self) -> float:
+        return sum(self.cost_weights[part] * value for part, value in self.cost_parts.items())
 
 
 def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, *, progress: bool = False) -> Fit:
     warn_if_uncached()
     long_distances = problem.long_distances
     with ProgressBar(settings.n_iter, f"g-SNE, lam={lam:g}", shown=progress) as bar:
-        positions, floor = optimize(problem, lam, settings, workers, bar.update)
+        run = Run(lam, settings, workers, bar.update)
+        positions, floor = run.optimize(problem)
 
-    layout = Layout.of(positions)
+    settings, layout = run.settings, Layout.of(positions)
+    embedding, unit = framed(positions, problem, settings)
     model = Model(
         lam=lam,
         perplexity=problem.perplexity,
@@ -48,13 +55,16 @@ def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, 
         z_hat_x=long_distances.normalizer,
         z_hat_y=layout.global_normalizer(floor.value),
         denoised=problem.in_input_order(long_distances.charges[:, 1:], workers) if settings.denoise else None,
+        exaggeration=settings.exaggeration,
+        ease=settings.ease,
+        unit=unit,
     )
-    cost_parts, cost = {term.part: 0.0 for term in TERMS}, 0.0
+    parts: dict[str, float] = {}
+    weights: dict[str, float] = {}
     for term, setup in problem.setups(lam, settings, workers).items():
-        value = term.value(setup, layout, model)
-        cost_parts[term.part] += value
-        cost += setup.weight * value
-    return Fit(problem.in_input_order(positions, workers), settings, model, cost_parts, cost)
+        if (value := term.value(setup, layout, model)) is not None:
+            parts[term.part], weights[term.part] = parts.get(term.part, 0.0) + value, setup.weight
+    return Fit(problem.in_input_order(embedding, workers), settings, model, parts, weights)
 
 
 def is_collapsed(fit: Fit) -> bool:
@@ -76,4 +86,4 @@ def warn_if_collapsed(fit: Fit) -> None:
 
 
 def _width(fit: Fit) -> float:
-    return Layout.of(fit.embedding).mean_squared_distance ** 0.5
+    return float(2 * fit.embedding.var(axis=0, ddof=1, dtype=np.float64).sum()) ** 0.5 / fit.model.unit

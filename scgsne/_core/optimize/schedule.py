@@ -1,4 +1,4 @@
-"""The stages of a run: on all cells, or first on a sketch of them."""
+"""The stages of a run. The map is laid out, on a sketch if there are many cells, and then finished in a last stage."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,79 +12,84 @@ from ..sampling import stream
 from ..settings import Settings
 from ..terms.term import Stage
 from .descent import Gradient, descend
+from .ease import ease_for
 from .floor import Floor, first_floor
 from .sketch import Sketch
 
-_EXAGGERATED_ITERATIONS = _SETTLING_ITERATIONS = 100
+_EXAGGERATED_ITERATIONS = _SETTLING_ITERATIONS = 100  # at most, and at least
+_GATHERING = 1.8  # the exaggeration between the early stage and the last
 _MOMENTUM = 0.8
+_MOMENTUM_UNDER_TENSION = 0.9  # tension slows the spreading of the map, and a narrow map keeps fewer neighbours
 _MOMENTUM_AFTER_A_SKETCH = 0.9  # few iterations are left for the map to spread; at 0.95 it no longer settles
-_MOMENTUM_UNDER_TENSION = 0.85  # tension slows the spreading of the map, and a narrow map keeps fewer neighbours
-_LEAST_ITERATIONS = 250
-_WHOLE_SHARE = 0.3  # of the iterations, which are run on all cells
+_HASTE = 1.2
+_LEAST_SKETCHED_ITERATIONS = 100
+_WHOLE_SHARE = 0.35  # of the iterations, which are run on all cells after a sketch
 
 
-def schedule(lam: float, settings: Settings, n_cells: int, n_iter: int, *, settles: bool) -> list[Stage]:
-    """Return the early stage and the late one. Only a map that `settles` needs exact forces at the end."""
-    n_early = min(_EXAGGERATED_ITERATIONS, settings.n_iter // 5, n_iter)
-    exaggeration = max(settings.early_exaggeration, settings.exaggeration)
-    early = Stage(n_early, exaggeration, _rate(settings, n_cells, exaggeration + lam), n_early, _MOMENTUM)
-    n_settling = max(_SETTLING_ITERATIONS, n_iter // 5) if settles else 0
-    late = _late_stage(
-        lam,
-        settings,
-        n_cells,
-        n_iter - n_early,
-        n_settling,
-        _MOMENTUM_UNDER_TENSION if lam and settings.tension else _MOMENTUM,
-    )
-    return [stage for stage in (early, late) if stage.n_iter]
+class Run:
+    def __init__(self, lam: float, settings: Settings, workers: Workers, tick: Callable[[], object]) -> None:
+        self._lam, self.settings, self._workers, self._tick = lam, settings, workers, tick
+        self._rng = stream(settings.random_state, "descent")
+        # A floor that is given asks for a cost that is fixed.
+        self._eases = bool(lam) and settings.defaults.has_three_stages and isinstance(settings.floor, str)
+        self._momentum = _MOMENTUM_UNDER_TENSION if lam and settings.tension else _MOMENTUM
 
+    def optimize(self, problem: Problem) -> tuple[np.ndarray, Floor]:
+        """Return the positions and the floor after `n_iter` iterations. `settings` then holds the ease."""
+        n_iter = self.settings.n_iter
+        n_last = round(_WHOLE_SHARE * n_iter)
+        sketched = self._from_sketch(problem, n_iter - n_last)
+        n_last = n_last if sketched else n_iter - n_iter // 2
+        positions, floor = sketched or self._lay_out(problem, n_iter - n_last)
+        if self._eases:
+            self.settings = replace(self.settings, ease=ease_for(positions, problem))
+        n_settling = n_last // 3 if sketched else max(_SETTLING_ITERATIONS, n_iter // 5)
+        stage = self._late_stage(problem, n_last, self.settings.exaggeration, follows_sketch=bool(sketched))
+        return self._descend(problem, positions, floor, replace(stage, n_rough=n_last - n_settling, is_last=True))
 
-def after_sketch(lam: float, settings: Settings, n_cells: int, n_iter: int, *, settles: bool) -> list[Stage]:
-    stage = _late_stage(lam, settings, n_cells, n_iter, n_iter // 3 if settles else 0, _MOMENTUM_AFTER_A_SKETCH)
-    return [replace(stage, follows_sketch=True)]
+    def _lay_out(self, problem: Problem, n_iter: int) -> tuple[np.ndarray, Floor]:
+        settings = self.settings
+        n_early = min(_EXAGGERATED_ITERATIONS, settings.n_iter // 5, n_iter)
+        exaggeration = max(settings.early_exaggeration, settings.exaggeration)
+        early = Stage(n_early, exaggeration, self._rate(problem, exaggeration + self._lam), n_early, _MOMENTUM)
+        floor = first_floor(settings, problem.long_distances, self._rng)
+        positions, floor = self._descend(problem, problem.start, floor, early)
+        return self._descend(problem, positions, floor, self._late_stage(problem, n_iter - n_early, self._gathering))
 
-
-def _late_stage(lam: float, settings: Settings, n_cells: int, n_iter: int, n_settling: int, momentum: float) -> Stage:
-    rate = _rate(settings, n_cells, settings.exaggeration + lam / 10)
-    return Stage(n_iter, settings.exaggeration, rate, max(0, n_iter - n_settling), momentum)
-
-
-def _rate(settings: Settings, n_cells: int, stiffness: float) -> float:
-    """The stable rate falls as exaggeration or λ stiffens the forces."""
-    return n_cells / (4 * stiffness) if settings.learning_rate == "auto" else settings.learning_rate
-
-
-def optimize(
-    problem: Problem, lam: float, settings: Settings, workers: Workers, tick: Callable[[], object]
-) -> tuple[np.ndarray, Floor]:
-    """Return the positions and the floor after `settings.n_iter` iterations."""
-    rng = stream(settings.random_state, "descent")
-    may_sketch = settings.takes_shortcuts and not problem.is_start_given
-
-    def run(problem: Problem, n_iter: int, *, settles: bool) -> tuple[np.ndarray, Floor]:
-        n_cells, floor = len(problem.start), first_floor(settings, problem.long_distances, rng)
-        sketch = (
-            Sketch.of(problem, settings, rng, workers)
-            if may_sketch and n_cells >= regimes.SKETCHED_CELLS and n_iter >= _LEAST_ITERATIONS
-            else None
-        )
-        if sketch is None:
-            positions, stages = problem.start, schedule(lam, settings, n_cells, n_iter, settles=settles)
+    def _from_sketch(self, problem: Problem, n_iter: int) -> tuple[np.ndarray, Floor] | None:
+        """Lay the map out on a sketch, if one may serve, and put all cells on it."""
+        is_worthwhile = len(problem.start) >= regimes.SKETCHED_CELLS and n_iter >= _LEAST_SKETCHED_ITERATIONS
+        if not is_worthwhile or not self.settings.takes_shortcuts or problem.start_name == "array":
+            return None  # in a start that is given, every cell's place counts
+        if (sketch := Sketch.of(problem, self.settings, self._rng, self._workers)) is None:
+            return None
+        n_own = round(_WHOLE_SHARE * n_iter)
+        if from_smaller := self._from_sketch(sketch.problem, n_iter - n_own):
+            stage = self._late_stage(sketch.problem, n_own, self._gathering, follows_sketch=True)
+            positions, floor = self._descend(sketch.problem, *from_smaller, stage)
         else:
-            n_whole = round(_WHOLE_SHARE * n_iter)
-            sketched, sketched_floor = run(sketch.problem, n_iter - n_whole, settles=False)
-            positions, floor = sketch.spread(sketched, rng), floor.resuming(sketched_floor)
-            stages = after_sketch(lam, settings, n_cells, n_whole, settles=settles)
-            del sketch
-        is_light = (
-            n_cells <= regimes.ONE_THREAD_CELLS and settings.n_components == 2 and not settings.uses_all_pairs(n_cells)
-        )
-        threads = Workers(1) if is_light else workers
-        for stage in stages:
-            gradient = Gradient(problem, lam, settings, stage, positions, threads)
-            positions, floor = descend(gradient, positions, floor, stage, threads, tick)
-            del gradient  # its copy of the affinities, before the next is made
-        return positions, floor
+            positions, floor = self._lay_out(sketch.problem, n_iter)
+        own_floor = first_floor(self.settings, problem.long_distances, self._rng)
+        return sketch.spread(positions, self._rng), own_floor.resuming(floor)
 
-    return run(problem, settings.n_iter, settles=True)
+    @property
+    def _gathering(self) -> float:
+        return max(self.settings.exaggeration, min(_GATHERING, self.settings.early_exaggeration) if self._eases else 1)
+
+    def _late_stage(self, problem: Problem, n_iter: int, exaggeration: float, *, follows_sketch: bool = False) -> Stage:
+        momentum = _MOMENTUM_AFTER_A_SKETCH if follows_sketch else self._momentum
+        rate = self._rate(problem, (exaggeration + self._lam / 10) / _HASTE)
+        return Stage(n_iter, exaggeration, rate, n_iter, momentum, follows_sketch)
+
+    def _rate(self, problem: Problem, stiffness: float) -> float:
+        """The stable rate falls as exaggeration or λ stiffens the forces."""
+        given = self.settings.learning_rate
+        return len(problem.start) / (4 * stiffness) if given == "auto" else given
+
+    def _descend(self, problem: Problem, positions: np.ndarray, floor: Floor, stage: Stage) -> tuple[np.ndarray, Floor]:
+        if not stage.n_iter:
+            return positions, floor
+        on_a_mesh = self.settings.n_components == 2 and not self.settings.uses_all_pairs(len(positions))
+        workers = Workers(1) if on_a_mesh and len(positions) <= regimes.ONE_THREAD_CELLS else self._workers
+        gradient = Gradient(problem, self._lam, self.settings, stage, positions, workers)
+        return descend(gradient, positions, floor, stage, workers, self._tick)

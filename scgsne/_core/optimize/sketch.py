@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from ..inputs.affinities import strongest_among
 from ..problem import Problem
-from ..runtime.jit import kernel
 from ..runtime.workers import Workers, blocks
 from ..settings import Settings
 
@@ -27,10 +27,7 @@ class Sketch:
         """Return None for a graph so sparse that most cells would have to stand for themselves."""
         affinities, n_cells = whole.affinities, len(whole.start)
         is_drawn = rng.random(n_cells) < _KEPT_SHARE
-        edges = affinities.indptr, affinities.indices, affinities.data
-        nearest = np.concatenate(
-            workers.map(lambda rows: _nearest_drawn(edges, is_drawn, rows.start, rows.stop), blocks(n_cells))
-        )
+        nearest = strongest_among(affinities, is_drawn, workers)
         is_kept = nearest == np.arange(n_cells)
         kept, stand_in = np.flatnonzero(is_kept), (np.cumsum(is_kept, dtype=np.int32) - 1)[nearest]
         if len(kept) > n_cells / 2:
@@ -55,16 +52,3 @@ class Sketch:
         """Return a start for the whole problem, with each cell beside its stand-in."""
         start = positions[self.stand_in] * np.float32(_GROWTH)
         return start + np.float32(_JITTER) * rng.standard_normal(start.shape, np.float32)
-
-
-@kernel
-def _nearest_drawn(edges: tuple[np.ndarray, ...], is_drawn: np.ndarray, first: int, last: int) -> np.ndarray:
-    """Return each cell's drawn neighbour of the highest affinity. A cell with none stands for itself."""
-    row_starts, neighbors, weights = edges
-    nearest = np.arange(first, last)
-    for i in range(first, last):
-        highest = np.inf if is_drawn[i] else 0.0
-        for edge in range(row_starts[i], row_starts[i + 1]):
-            if is_drawn[neighbors[edge]] and weights[edge] > highest:
-                nearest[i - first], highest = neighbors[edge], weights[edge]
-    return nearest

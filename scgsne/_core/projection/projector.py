@@ -1,17 +1,15 @@
 """New cells on a fixed map.
 
-Each minimises, alone,  Σ_j p_j log(1 + d_j²) + N Σ_j [w_j / Z + λ ((s² + d_j²) / Ẑy − p̂_j log(s² + d_j²))]
+Each minimises, alone,  e Σ_j p_j log(1 + d_j²) + N Σ_j [w_j / Z + λ ((s² + d_j²) / Ẑy − p̂_j log(s² + d_j²))]
 over its position y, where j runs over the reference and d_j = |y − y_j|.
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._errors import InputError
 from ..inputs.affinities import calibrate
 from ..inputs.long_distances import LongDistances, receivers_of
 from ..layout import Layout
@@ -19,50 +17,42 @@ from ..model import Model
 from ..neighbors.finding import DEFAULT_NEIGHBORS
 from ..neighbors.index import NeighborIndex
 from ..optimize.descent import accelerate
-from ..runtime.jit import inline, kernel
+from ..runtime.jit import kernel
 from ..runtime.workers import Workers
 from ..settings import NEIGHBORS_PER_PERPLEXITY
 from ..terms import TERMS
-from ..terms.term import FixedMap, NewCell, Pair, Term
-from .remoteness import Remoteness
+from ..terms.term import FixedMap, NewCells
+from .novelty import Novelty
 
-# Tension is not among them. A lone cell cannot tear a fixed map, and tension would hold it between clusters.
-_TERMS = [term for term in TERMS if term.force_on_new_cell is not None]
 _START_NEIGHBORS = 5
 _SAME_CELL = 1e-8  # of the squared distance to its farthest neighbour; such a cell keeps its fitted place
-_ITERATIONS = 100
+_ITERATIONS, _FAR_REFRESH = 100, 5
 _RATE, _MOMENTUM = np.float32(0.1), np.float32(0.8)
 _MAX_STEP = np.float32(1)
 _MARGIN = 0.1  # of the map's extent: how far outside it a new cell may go
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(NamedTuple):
+    """The last two are filled in only if the projector was asked to judge novelty."""
+
     positions: np.ndarray
-    remoteness: np.ndarray  # NaN unless the projector was asked to measure it
+    remoteness: np.ndarray
+    is_novel: np.ndarray
 
 
 class Projector:
     """Built once from the reference; it can be pickled, and shared between threads."""
 
     def __init__(
-        self,
-        points: np.ndarray,
-        embedding: np.ndarray,
-        model: Model,
-        workers: Workers,
-        *,
-        measure_remoteness: bool = False,
+        self, points: np.ndarray, embedding: np.ndarray, model: Model, workers: Workers, *, judge_novelty: bool = False
     ) -> None:
-        if embedding.shape[1] != 2:
-            raise InputError("New cells can be placed on 2-D maps only. Embed the reference with n_components=2.")
-        self._embedding = np.array(embedding, np.float32, order="C")
+        self._stored, self._model = np.array(embedding, np.float32, order="C"), model
+        self._embedding = self._stored / np.float32(model.unit)
         # Half the usual neighbours keep a new cell closer to its own, and a rare one inside its population.
         count = model.n_neighbors if model.denoised is None else min(model.n_neighbors, DEFAULT_NEIGHBORS)
         self._perplexity = model.perplexity if model.denoised is None else min(model.perplexity, DEFAULT_NEIGHBORS / 2)
         self._n_neighbors = min(count, math.ceil(NEIGHBORS_PER_PERPLEXITY * model.perplexity))
-        self._index = NeighborIndex(points, workers)
-        self._preparation = model.preparation
+        self.index = NeighborIndex(points, workers)
         if model.denoised is None:
             self._long_distances: LongDistances | None = LongDistances(points, model.preparation, workers)
             self._charges = self._long_distances.charges
@@ -73,65 +63,59 @@ class Projector:
         margin = _MARGIN * layout.extent
         layout = replace(layout, lower=layout.lower - margin, upper=layout.upper + margin)
         self._bounds = np.array([layout.lower, layout.upper], np.float32)
-        fixed = FixedMap(layout, self._charges, model, workers)
-        self._fields: Any = ()
-        for term in _TERMS:
-            self._fields = self._fields, term.field(fixed)
-        self._remoteness = Remoteness(self._index, self._n_neighbors, workers) if measure_remoteness else None
+        fields = {term: term.field(FixedMap(layout, self._charges, model, workers)) for term in TERMS}
+        self._near, self._far = (
+            [field for term, field in fields.items() if field and term.is_far_reaching == far] for far in (False, True)
+        )
+        self.novelty = Novelty(self.index, self._n_neighbors, workers) if judge_novelty else None
 
     def place(self, points: np.ndarray, workers: Workers) -> Placement:
-        placement = Placement(np.empty((len(points), 2), np.float32), np.full(len(points), np.nan, np.float32))
+        shape = len(points), self._embedding.shape[1]
+        placement = Placement(
+            np.empty(shape, np.float32), np.zeros(len(points), np.float32), np.zeros(len(points), bool)
+        )
 
         def place_block(rows: np.ndarray) -> None:
             cells = points[rows]
-            indices, squared = self._index.query(cells, self._n_neighbors)
-            weights = np.empty_like(squared)
-            calibrate(squared, self._perplexity, weights)
-            neighbors = self._embedding[indices]
-            positions = np.median(neighbors[:, :_START_NEIGHBORS], axis=1)
-            if self._long_distances is None:  # a new cell is denoised by its reference neighbours
-                charges = np.einsum("ij,ijk->ik", weights, self._charges[indices])
-            else:
-                charges = self._long_distances.charges_of_new(cells, workers)
-            new_cells = neighbors, weights, receivers_of(charges, self._preparation)
-            _settle(positions, new_cells, self._fields, self._bounds)
-            is_fitted = squared[:, 0] <= _SAME_CELL * np.where(squared < np.inf, squared, 0).max(axis=1)
-            positions[is_fitted] = neighbors[is_fitted, 0]
-            placement.positions[rows] = positions
-            if self._remoteness is not None:
-                placement.remoteness[rows] = self._remoteness(indices, squared, workers)
+            placement.positions[rows] = self._place(cells, workers)
+            if self.novelty is not None:
+                placement.remoteness[rows], placement.is_novel[rows] = self.novelty.judge(cells, workers)
 
         if len(points):
-            workers.map(place_block, self._index.batches(points, workers))
+            workers.map(place_block, self.index.batches(points, workers))
         return placement
 
+    def _place(self, points: np.ndarray, workers: Workers) -> np.ndarray:
+        indices, squared = self.index.query(points, self._n_neighbors)
+        weights = np.empty_like(squared)
+        calibrate(squared, self._perplexity, weights)
+        if self._long_distances is None:  # a new cell is denoised by its reference neighbours
+            charges = np.einsum("ij,ijk->ik", weights, self._charges[indices])
+        else:
+            charges = self._long_distances.charges_of_new(points, workers)
+        cells = NewCells(self._embedding[indices], weights, receivers_of(charges, self._model.preparation))
 
-@inline
-def _no_force(y: Pair, cell: NewCell, fields: tuple[()]) -> Pair:
-    return np.float32(0), np.float32(0)
+        positions = np.median(cells.neighbors[:, :_START_NEIGHBORS], axis=1)
+        velocity, gains = np.zeros_like(positions), np.ones_like(positions)
+        rate = _RATE / np.float32(self._model.exaggeration)
+        for iteration in range(_ITERATIONS):
+            if iteration % _FAR_REFRESH == 0:
+                from_afar = sum((field(positions, cells) for field in self._far), np.zeros_like(positions))
+            slopes = sum((field(positions, cells) for field in self._near), from_afar)
+            _step(positions, slopes, rate, velocity, gains, self._bounds)
 
-
-def _with_term(earlier: Any, term: Term) -> Any:
-    add: Any = term.force_on_new_cell
-    return inline(lambda y, cell, fields: add(y, cell, fields[1], earlier(y, cell, fields[0])))
-
-
-# One function, so that a cell's hundred steps run in registers. Its fields are nested as the terms are.
-_slope = reduce(_with_term, _TERMS, _no_force)
+        positions *= np.float32(self._model.unit)
+        is_fitted = squared[:, 0] <= _SAME_CELL * np.where(squared < np.inf, squared, 0).max(axis=1)
+        positions[is_fitted] = self._stored[indices[is_fitted, 0]]
+        return positions
 
 
 @kernel
-def _settle(positions: np.ndarray, cells: tuple[np.ndarray, ...], fields: Any, bounds: np.ndarray) -> None:
-    neighbors, weights, receivers = cells
-    lower, upper = bounds[0], bounds[1]
-    for i in range(len(positions)):
-        y0, y1 = positions[i, 0], positions[i, 1]
-        v0 = v1 = np.float32(0)
-        gain0 = gain1 = np.float32(1)
-        for _ in range(_ITERATIONS):
-            g0, g1 = _slope((y0, y1), NewCell(neighbors[i], weights[i], receivers[i]), fields)
-            v0, gain0 = accelerate(g0, _RATE, _MOMENTUM, v0, gain0)
-            v1, gain1 = accelerate(g1, _RATE, _MOMENTUM, v1, gain1)
-            v0, v1 = min(max(v0, -_MAX_STEP), _MAX_STEP), min(max(v1, -_MAX_STEP), _MAX_STEP)
-            y0, y1 = min(max(y0 + v0, lower[0]), upper[0]), min(max(y1 + v1, lower[1]), upper[1])
-        positions[i, 0], positions[i, 1] = y0, y1
+def _step(
+    cells: np.ndarray, slopes: np.ndarray, rate: np.float32, velocity: np.ndarray, gains: np.ndarray, bounds: np.ndarray
+) -> None:
+    for i in range(len(cells)):
+        for k in range(cells.shape[1]):
+            speed, gains[i, k] = accelerate(slopes[i, k], rate, _MOMENTUM, velocity[i, k], gains[i, k])
+            velocity[i, k] = min(max(speed, -_MAX_STEP), _MAX_STEP)
+            cells[i, k] = min(max(cells[i, k] + velocity[i, k], bounds[0, k]), bounds[1, k])

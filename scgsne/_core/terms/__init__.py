@@ -3,10 +3,12 @@
 ∂C/∂y_i = 4 Σ_j [ p_ij w_ij  −  q_ij w_ij  +  λ q̂_ij v_ij  −  λ p̂_ij v_ij ] (y_i − y_j)
                   attraction    repulsion     global attr.     global rep.
 
-with w_ij = 1 / (1 + |y_i − y_j|²) and v_ij = 1 / (s² + |y_i − y_j|²). Tension, which is not in the paper, is added.
+with w_ij = 1 / (1 + |y_i − y_j|²) and v_ij = 1 / (s² + |y_i − y_j|²). The other terms are not in the paper.
 """
 
+from .anchor import Anchor
 from .attraction import Attraction
+from .density import Density
 from .global_attraction import GlobalAttraction
 from .global_repulsion import GlobalRepulsion
 from .repulsion import Repulsion
@@ -14,4 +16,12 @@ from .tension import Tension
 from .term import Term
 
 # The repulsions come first: the one task of each is long, and would otherwise leave the other threads waiting.
-TERMS: tuple[Term, ...] = (Repulsion(), GlobalRepulsion(), GlobalAttraction(), Attraction(), Tension())
+TERMS: tuple[Term, ...] = (
+    Repulsion(),
+    GlobalRepulsion(),
+    GlobalAttraction(),
+    Attraction(),
+    Tension(),
+    Density(),
+    Anchor(),
+)

@@ -1,16 +1,17 @@
 """Attraction between neighbours: the cost Σ p_ij log(p_ij / w_ij), and the force 4 Σ_j p_ij w_ij (y_i − y_j)."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from ..layout import Layout
 from ..model import Model
-from ..runtime.jit import inline, kernel
+from ..runtime.jit import kernel
 from ..runtime.workers import blocks
 from .edges import Edges, Walk, edges_of
-from .term import Force, NewCell, Pair, Plan, Setup, Stage, State, Term
+from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term
 
 
 class Attraction(Term):
@@ -25,16 +26,8 @@ class Attraction(Term):
     def force(self, setup: Setup, stage: Stage) -> Force:
         return EdgePull(setup.affinities, stage.exaggeration)
 
-    @staticmethod
-    @inline
-    def force_on_new_cell(y: Pair, cell: NewCell, field: None, slope: Pair) -> Pair:
-        g0, g1 = slope
-        for j in range(len(cell.weights)):
-            d0, d1 = y[0] - cell.neighbors[j, 0], y[1] - cell.neighbors[j, 1]
-            pull = np.float32(2) * cell.weights[j] / (np.float32(1) + d0 * d0 + d1 * d1)
-            g0 += pull * d0
-            g1 += pull * d1
-        return g0, g1
+    def field(self, fixed: FixedMap) -> Field:
+        return partial(_on_new_cells, 2 * fixed.model.exaggeration)
 
 
 class EdgePull:
@@ -48,6 +41,26 @@ class EdgePull:
             gradient += self._strength * pulls[rows, 0]
 
         return Plan(list(tasks), add_to)
+
+
+def _on_new_cells(strength: float, positions: np.ndarray, cells: NewCells) -> np.ndarray:
+    slopes = np.zeros_like(positions)
+    _pull_new_cells(positions, cells.neighbors, cells.weights, slopes)
+    return slopes * np.float32(strength)
+
+
+@kernel
+def _pull_new_cells(positions: np.ndarray, neighbors: np.ndarray, weights: np.ndarray, slopes: np.ndarray) -> None:
+    zero, last = np.float32(0), positions.shape[1] - 1
+    for i in range(len(positions)):
+        g0 = g1 = g2 = zero
+        for j in range(weights.shape[1]):
+            d0, d1 = positions[i, 0] - neighbors[i, j, 0], positions[i, 1] - neighbors[i, j, 1]
+            d2 = positions[i, 2] - neighbors[i, j, 2] if last == 2 else zero
+            pull = weights[i, j] / (np.float32(1) + d0 * d0 + d1 * d1 + d2 * d2)
+            g0, g1, g2 = g0 + pull * d0, g1 + pull * d1, g2 + pull * d2
+        slopes[i, last] = g2
+        slopes[i, 0], slopes[i, 1] = g0, g1
 
 
 @kernel

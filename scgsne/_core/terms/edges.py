@@ -26,18 +26,25 @@ def edges_of(affinities: sparse.csr_array) -> Edges:
 
 
 class Walk:
-    def __init__(self, affinities: sparse.csr_array, overlaps: np.ndarray | None = None) -> None:
+    def __init__(
+        self, affinities: sparse.csr_array, overlaps: np.ndarray | None = None, *, is_even: bool = False
+    ) -> None:
+        self._blend = (0.0, 1 / affinities.nnz) if is_even else (1.0, 0.0)  # tension's weight is a p + b
         row_starts, neighbors, weights = edges_of(affinities)
         self._edges = row_starts, _filled_up(neighbors), _filled_up(weights)
         self._overlaps = None if overlaps is None else _filled_up(overlaps)
         n_cells = affinities.shape[0]
         self._blocks = blocks(n_cells, _BLOCK_EDGES * n_cells // affinities.nnz)
 
-    def tasks(self, layout: Layout, slack: float = 0) -> tuple[np.ndarray, list[Once[tuple[float, float]]]]:
+    def tasks(
+        self, layout: Layout, slack: float = 0, reach: float = np.inf
+    ) -> tuple[np.ndarray, list[Once[tuple[float, float]]]]:
         """Return an array for each cell's attraction and tension's pull F, and tasks that fill it as `_pull` says."""
         positions = layout.positions
         pulls = np.empty((len(positions), 2, positions.shape[1]), np.float32)
-        pull = partial(_pull, positions, layout.centre, self._edges, self._overlaps, float(slack))
+        pull = partial(
+            _pull, positions, layout.centre, self._edges, self._overlaps, (float(slack), 1 / reach, *self._blend)
+        )
         return pulls, [Once(partial(pull, rows.start, pulls[rows])) for rows in self._blocks]
 
 
@@ -52,7 +59,7 @@ def _pull(
     axes: tuple[Any, ...],
     edges: Edges,
     overlaps: Any,
-    slack: float,
+    shape: tuple[float, ...],
     first: int,
     pulls: np.ndarray,
 ) -> tuple[float, float]:
@@ -79,7 +86,8 @@ def _pull(
             attraction = p / (eight(1) + squared)
             a0, a1, a2 = a0 + attraction * d0, a1 + attraction * d1, a2 + attraction * d2
             if overlaps is not None:
-                weight, pull = _tension(p, load_eight(overlaps, start), squared, slack)
+                levels = between(load_eight(overlaps, start), edge - start, last - start)
+                weight, pull = _tension(p * eight(shape[2]) + eight(shape[3]), levels, squared, shape)
                 f0, f1, f2 = f0 + pull * d0, f1 + pull * d1, f2 + pull * d2
                 stretch, work = stretch + weight * squared, work + pull * squared
         pulls[row, 0, 0], pulls[row, 0, 1] = total(a0), total(a1)
@@ -90,10 +98,12 @@ def _pull(
 
 
 @inline
-def _tension(p: Vector, levels: Vector, squared: Vector, slack: float) -> tuple[Vector, Vector]:
-    """Return W u / (u + u₀) and F's pull, as `tension.py` defines them. The trust W / p is (2 J)⁴."""
+def _tension(p: Vector, levels: Vector, squared: Vector, shape: tuple[float, ...]) -> tuple[Vector, Vector]:
+    """Return an edge's part of T over u, and its slope in u, as in `tension.py`. `shape` begins u₀, 1 / u₁."""
     twice_overlap = levels * eight(2 / LEVELS)
     root_of_trust = twice_overlap * twice_overlap
-    taut = squared / (squared + eight(slack))
-    weight = p * root_of_trust * root_of_trust * taut
-    return weight, weight * (eight(2) - taut)
+    # With g = u² / (u + u₀), one division gives both u / (u + u₀) and 1 / (1 + g / u₁).
+    slackened = squared + eight(shape[0])
+    inverse = eight(1) / (slackened + squared * squared * eight(shape[1]))
+    weight = p * root_of_trust * root_of_trust * squared * inverse
+    return weight, weight * inverse * (slackened + eight(shape[0]))

@@ -1,21 +1,23 @@
 """Global attraction: the cost λ log Ẑy, and the force 4λ N (y_i − ȳ) / Ẑy, since q̂_ij v_ij = 1 / Ẑy."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from ..layout import Layout
 from ..model import Model
-from ..runtime.jit import inline, kernel
+from ..runtime.jit import kernel
 from ..settings import Settings
-from .term import FixedMap, Force, NewCell, Pair, Plan, Setup, Stage, State, Term
+from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term
 
 
 class GlobalAttraction(Term):
     part = "global"
+    is_far_reaching = True
 
     def weight(self, lam: float, settings: Settings) -> float:
-        return lam
+        return lam * settings.ease
 
     def value(self, setup: Setup, layout: Layout, model: Model) -> float:
         return math.log(model.z_hat_y)
@@ -23,15 +25,13 @@ class GlobalAttraction(Term):
     def force(self, setup: Setup, stage: Stage) -> Force:
         return PullToCentre(setup.weight)
 
-    def field(self, fixed: FixedMap) -> tuple[np.ndarray, float]:
-        stiffness = 2 * fixed.model.lam * len(fixed.layout.positions) ** 2 / fixed.model.z_hat_y
-        return np.array(fixed.layout.centre), stiffness
+    def field(self, fixed: FixedMap) -> Field:
+        stiffness = 2 * fixed.model.lam * fixed.model.ease * len(fixed.layout.positions) ** 2 / fixed.model.z_hat_y
+        return partial(_on_new_cells, np.array(fixed.layout.centre), np.float32(stiffness))
 
-    @staticmethod
-    @inline
-    def force_on_new_cell(y: Pair, cell: NewCell, field: tuple[np.ndarray, float], slope: Pair) -> Pair:
-        centre, stiffness = field[0], np.float32(field[1])
-        return slope[0] + stiffness * (y[0] - centre[0]), slope[1] + stiffness * (y[1] - centre[1])
+
+def _on_new_cells(centre: np.ndarray, stiffness: np.float32, positions: np.ndarray, cells: NewCells) -> np.ndarray:
+    return stiffness * (positions - centre)
 
 
 class PullToCentre:

@@ -9,16 +9,16 @@ import numpy as np
 from ..distances import squared_pair_distances
 from ..inputs.long_distances import LongDistances, receivers_of
 from ..layout import Layout
-from ..mesh.channels import channel_slope, gather_channels, spread_channels
+from ..mesh.channels import gather_channels, spread_channels
 from ..mesh.convolution import Convolution
 from ..mesh.grid import MARGIN_NODES, Mesh
 from ..model import Model
-from ..runtime.jit import inline, kernel
+from ..runtime.jit import kernel
 from ..runtime.workers import Once, Workers, blocks, iteration_blocks
 from ..sampling import random_pairs, stream
 from ..settings import Settings
 from ..tree.sums import lump, sum_lumps
-from .term import FixedMap, Force, NewCell, Pair, Plan, Setup, Stage, State, Term, by_axis, pair_blocks
+from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, by_axis, pair_blocks
 
 NODES = 32  # with 14 components and a floor of 1, 2.9% force error on PBMC data; the same scores as 48
 REFRESH = 10  # iterations at most; recall is within 1% of refreshing at each
@@ -26,12 +26,15 @@ _REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends within 0.
 _NODES_FOR_NEW_CELLS = 64  # finer than in a fit, since the field is built only once
 _SAMPLED_PAIRS, _BLOCK_PAIRS = 2**17, 2**14
 
+Sums = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from the positions and the U of some cells to U · ∇Φ
+
 
 class GlobalRepulsion(Term):
     part = "global"
+    is_far_reaching = True
 
     def weight(self, lam: float, settings: Settings) -> float:
-        return lam
+        return lam * settings.ease
 
     def value(self, setup: Setup, layout: Layout, model: Model) -> float:
         """Over all pairs or a fixed sample. It is taken from the whole divergence, whose sampling errors cancel."""
@@ -64,18 +67,16 @@ class GlobalRepulsion(Term):
             setup.weight, long_distances, setup.order, workers, learning_rate=stage.learning_rate, refresh=refresh
         )
 
-    def field(self, fixed: FixedMap) -> tuple[np.ndarray, np.ndarray]:
+    def field(self, fixed: FixedMap) -> Field:
         layout, model = fixed.layout, fixed.model
-        mesh, potential = _potential(
-            layout, fixed.charges.__getitem__, model.floor, _NODES_FOR_NEW_CELLS, fixed.workers
+        sums = _solve(layout, fixed.charges.__getitem__, model.floor, _NODES_FOR_NEW_CELLS, fixed.workers)
+        return partial(
+            _on_new_cells, sums, np.float32(-2 * model.lam * model.ease * len(layout.positions) / layout.n_pairs)
         )
-        return potential * np.float32(-2 * model.lam * len(layout.positions) / layout.n_pairs), mesh.frame
 
-    @staticmethod
-    @inline
-    def force_on_new_cell(y: Pair, cell: NewCell, field: tuple[np.ndarray, np.ndarray], slope: Pair) -> Pair:
-        g0, g1 = channel_slope(field[0], field[1], cell.receiver, y[0], y[1])
-        return slope[0] + g0, slope[1] + g1
+
+def _on_new_cells(sums: Sums, strength: np.float32, positions: np.ndarray, cells: NewCells) -> np.ndarray:
+    return strength * sums(positions, cells.receivers)
 
 
 class ExactGlobalRepulsion:
@@ -143,11 +144,11 @@ class FastGlobalRepulsion:
         if not is_stale:
             return Plan([], add_to)
         self._sums = np.empty_like(layout.positions)
-        solve = Once(lambda: self._solve(layout, floor))
+        solve = Once(lambda: _solve(layout, self._charges, floor, self._nodes, self._workers))
 
         def refresh_and_add_to(gradient: np.ndarray, rows: slice) -> None:
             receivers = receivers_of(self._charges(rows), self._long_distances.preparation)
-            solve()(layout.positions[rows], receivers, self._sums[rows])
+            self._sums[rows] = solve()(layout.positions[rows], receivers)
             add_to(gradient, rows)
 
         return Plan([solve], refresh_and_add_to)
@@ -156,19 +157,13 @@ class FastGlobalRepulsion:
         """Fetched at each refresh, since V and U in the map's order would be a tenth of a run's memory."""
         return self._long_distances.charges.take(self._order[rows], axis=0)
 
-    def _solve(self, layout: Layout, floor: float) -> Callable[[np.ndarray, np.ndarray, np.ndarray], None]:
-        """Return what fills in the sums of some cells from their positions and their U."""
-        if layout.positions.shape[1] == 3:
-            lumps = lump(layout, self._charges(slice(None)), floor)
-            return lambda cells, receivers, sums: sum_lumps(cells, receivers, lumps, sums)
-        mesh, potential = _potential(layout, self._charges, floor, self._nodes, self._workers)
-        return lambda cells, receivers, sums: gather_channels(cells, receivers, potential, mesh.frame, sums)
 
-
-def _potential(
+def _solve(
     layout: Layout, charges_of: Callable[[slice], np.ndarray], floor: float, nodes: int, workers: Workers
-) -> tuple[Mesh, np.ndarray]:
-    """Return a mesh of at most `nodes` a side over the layout's bounds, and Φ on it."""
+) -> Sums:
+    """In two dimensions, Φ is found on a mesh of at most `nodes` a side over the layout's bounds."""
+    if layout.positions.shape[1] == 3:
+        return partial(sum_lumps, lump(layout, charges_of(slice(None)), floor))
     extent = layout.extent
     mesh = Mesh.over(layout.lower, layout.upper, extent / (nodes - MARGIN_NODES))
     parts = workers.map(
@@ -177,7 +172,7 @@ def _potential(
     )
     # Only the slope counts, so a constant is taken off to leave float32 its digits.
     convolution = Convolution(mesh, lambda squared: 0.5 * np.log((floor + squared) / (floor + extent**2)))
-    return mesh, convolution(np.sum(parts, axis=0), workers)
+    return partial(gather_channels, convolution(np.sum(parts, axis=0), workers), mesh.frame)
 
 
 @kernel

@@ -1,19 +1,20 @@
 """Repulsion between all cells: the cost log Z with Z = Σ w, and the force −4 Σ_j w_ij² (y_i − y_j) / Z."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from .. import regimes
 from ..layout import Layout
-from ..mesh.cauchy import SPACING, CauchySolver
-from ..mesh.grid import gather
+from ..mesh.cauchy import SPACING, CauchySolver, Potential
 from ..model import Model
-from ..runtime.jit import inline, kernel
+from ..runtime.jit import kernel
 from ..runtime.workers import Once, Task, Workers
-from ..tree.sums import OPENING, tree_sums
-from .term import FixedMap, Force, NewCell, Pair, Plan, Setup, Stage, State, Term, by_axis, pair_blocks
+from ..tree.octree import Octree
+from ..tree.sums import OPENING, tree_of, tree_sums, tree_sums_at
+from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, by_axis, pair_blocks
 
 _EDGES_PER_NODE = 12  # the rough mesh then takes about as long as the edges; at 24 it loses 1% of the neighbours
 _ROUGH_OPENING = 0.5
@@ -40,15 +41,21 @@ class Repulsion(Term):
             fast = MeshRepulsion(setup.workers, n_rough=stage.n_rough, rough_nodes=rough_nodes, wraps=wraps)
         return EverySecondIteration(fast) if takes_shortcuts else fast
 
-    def field(self, fixed: FixedMap) -> tuple[np.ndarray, np.ndarray]:
-        solved = CauchySolver(fixed.workers, _SPACING_FOR_NEW_CELLS).solve(fixed.layout)
-        return solved.potential * np.float32(len(fixed.layout.positions) / fixed.model.z), solved.mesh.frame
+    def field(self, fixed: FixedMap) -> Field:
+        strength = np.float32(len(fixed.layout.positions) / fixed.model.z)
+        if fixed.layout.positions.shape[1] == 3:
+            return partial(_from_tree, tree_of(fixed.layout), strength)
+        return partial(_from_mesh, CauchySolver(fixed.workers, _SPACING_FOR_NEW_CELLS).solve(fixed.layout), strength)
 
-    @staticmethod
-    @inline
-    def force_on_new_cell(y: Pair, cell: NewCell, field: tuple[np.ndarray, np.ndarray], slope: Pair) -> Pair:
-        g0, g1 = gather(field[0], field[1], y[0], y[1])
-        return slope[0] + g0, slope[1] + g1
+
+def _from_tree(tree: Octree, strength: np.float32, positions: np.ndarray, cells: NewCells) -> np.ndarray:
+    return -2 * strength * tree_sums_at(tree, positions, OPENING)[:, :3]
+
+
+def _from_mesh(solved: Potential, strength: np.float32, positions: np.ndarray, cells: NewCells) -> np.ndarray:
+    slopes = np.zeros_like(positions)
+    replace(solved, ripple=0.0).add_slope(positions, float(strength), slopes)  # a new cell has no charge on the mesh
+    return slopes
 
 
 def normalizer(layout: Layout, workers: Workers) -> float:

@@ -1,11 +1,14 @@
 """Tension on trusted edges, which keeps a stretched trajectory from tearing.
 
-    cost = β B arctan(T / B),   T = Σ W_ij u_ij² / (u_ij + u₀),   u_ij = |y_i − y_j|² / m,   m = mean |y_i − y_j|²
+    cost = β B arctan(T / B),   T = Σ W_ij g_ij / (1 + g_ij / u₁),   g_ij = u_ij² / (u_ij + u₀)
+    u_ij = |y_i − y_j|² / m,   m = mean |y_i − y_j|²
 
 t-SNE's attraction is concave in an edge's length, so it puts all the stretch into one gap. This cost is convex, and
-shares it out. The arctangent lets go where no map could make the edges short, as in a featureless cloud.
+shares it out. Past u₁ it levels off, or a cell with edges into two far groups would be held halfway between them, as
+dust. The arctangent lets go where no map could make the edges short, as in a featureless cloud.
 
-An edge's weight is W_ij = p_ij (2 J_ij)⁴. The overlap J_ij = |N_i ∩ N_j| / √(|N_i| |N_j|) of its cells' neighbours is
+An edge's weight is W_ij = (2 J_ij)⁴ over the number of edges, or times p_ij in the method of 0.2.
+The overlap J_ij = |N_i ∩ N_j| / √(|N_i| |N_j|) of its cells' neighbours is
 high along a trajectory, and low inside a noisy cluster and on a stray edge.
 """
 
@@ -14,20 +17,18 @@ import math
 import numpy as np
 from scipy import sparse
 
+from .. import regimes
 from ..layout import Layout
 from ..model import Model
 from ..runtime.jit import kernel
 from ..runtime.workers import Once, Workers, blocks
-from ..settings import Settings
+from ..settings import Settings, TensionShape
 from .attraction import Attraction
 from .edges import LEVELS, Walk, edges_of
 from .term import Force, Plan, Setup, Stage, State, Term
 
-STRENGTH = 140.0  # β at λ = 5
 _HALF_LAM = 5.0  # β grows with λ as the stretch does, and levels off with it
-SLACK = 0.02  # u₀
-BUDGET = 0.003  # B; single-cell maps end at a T of 0.0002 to 0.002, and a 5-D Gaussian at 0.02
-MOST_STIFFNESS = 0.3  # β / m is held to this while the map is small, or the descent would overshoot
+_MOST_STIFFNESS = 0.3  # of an edge. It bounds β while the map is small, or the descent would overshoot
 
 
 class Tension(Term):
@@ -48,23 +49,28 @@ class Tension(Term):
         return overlaps
 
     def value(self, setup: Setup, layout: Layout, model: Model) -> float:
-        return TautEdges(setup, 0).value(layout) if setup.weight else 0.0
+        return TautEdges(setup, 0, lets_go=True).value(layout) if setup.weight else 0.0
 
     def force(self, setup: Setup, stage: Stage) -> Force:
-        return TautEdges(setup, stage.exaggeration)
+        """Until the last stage no edge is let go, since a trajectory that has torn would not mend."""
+        return TautEdges(setup, stage.exaggeration, lets_go=stage.is_last)
 
 
 class TautEdges:
     """The attraction, and λ · 4 k (F_i − c (y_i − ȳ)). F is the pull of the edges, and c follows from m being in u."""
 
-    def __init__(self, setup: Setup, exaggeration: float) -> None:
-        self._walk, self._workers = Walk(setup.affinities, setup.per_edge), setup.workers
+    def __init__(self, setup: Setup, exaggeration: float, *, lets_go: bool) -> None:
+        shape = setup.settings.defaults.tension_shape
+        self._shape = shape = shape if lets_go else shape._replace(reach=math.inf)
+        self._walk, self._workers = Walk(setup.affinities, setup.per_edge, is_even=shape.is_even), setup.workers
         self._weight, self._exaggeration = setup.weight, float(exaggeration)
-        self._strength = setup.settings.tension * STRENGTH * 2 / (setup.lam + _HALF_LAM)  # β / λ
+        tension = setup.settings.tension * (min(1, len(setup.order) / regimes.TAUT_CELLS) ** 3 if shape.fades else 1)
+        self._strength = tension * shape.strength * 2 / (setup.lam + _HALF_LAM)  # β / λ
+        self._most_stiffness = _MOST_STIFFNESS / _steepest_slope(shape) * (min(1, tension) if shape.fades else 1)
 
     def plan(self, state: State) -> Plan:
         layout = state.layout
-        pulls, tasks = self._walk.tasks(layout, SLACK * _spread(layout))
+        pulls, tasks = self._tasks(layout)
         constants = Once(lambda: self._constants(layout, [task() for task in tasks]))
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
@@ -75,16 +81,24 @@ class TautEdges:
         return Plan(list(tasks), add_to)
 
     def value(self, layout: Layout) -> float:
-        tasks = self._walk.tasks(layout, SLACK * _spread(layout))[1]
+        tasks = self._tasks(layout)[1]
         return self._constants(layout, self._workers.map(Once.__call__, tasks))[2]
+
+    def _tasks(self, layout: Layout) -> tuple[np.ndarray, list[Once[tuple[float, float]]]]:
+        return self._walk.tasks(layout, self._shape.slack * _spread(layout), self._shape.reach * _spread(layout))
 
     def _constants(self, layout: Layout, sums: list[tuple[float, float]]) -> tuple[float, float, float]:
         """Return k, c and the value."""
-        m = _spread(layout)
+        m, budget = _spread(layout), self._shape.budget
         stretch, work = (sum(parts) / m for parts in zip(*sums, strict=True))
-        strength = min(self._strength, MOST_STIFFNESS * m / self._weight)
-        stiffness = strength / m / (1 + (stretch / BUDGET) ** 2)
-        return stiffness, work / (len(layout.positions) - 1), strength * BUDGET * math.atan(stretch / BUDGET)
+        strength = min(self._strength, self._most_stiffness * m / self._weight)
+        stiffness = strength / m / (1 + (stretch / budget) ** 2)
+        return stiffness, work / (len(layout.positions) - 1), strength * budget * math.atan(stretch / budget)
+
+
+def _steepest_slope(shape: TensionShape) -> float:
+    u = np.geomspace(1e-3, 1e3, 100)
+    return float(np.max(u * (u + 2 * shape.slack) / (u + shape.slack + u**2 / shape.reach) ** 2))
 
 
 def _spread(layout: Layout) -> float:

@@ -21,6 +21,7 @@ class Given:
 
     points: np.ndarray
     affinities: sparse.csr_array
+    anchors: np.ndarray | None  # where an old map had each cell, or NaN
     settings: Settings
     workers: Workers
 
@@ -33,6 +34,7 @@ class Stage:
     n_rough: int  # the first iterations, in which forces may be approximate
     momentum: float
     follows_sketch: bool = False  # so the map already has its overall shape
+    is_last: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,15 +85,15 @@ class FixedMap:
     workers: Workers
 
 
-class NewCell(NamedTuple):
-    """Where its reference neighbours lie on the map, its p_j for them, and its U."""
+class NewCells(NamedTuple):
+    """A row a cell: where its reference neighbours lie on the map, its p_j for them, and its U."""
 
     neighbors: np.ndarray
     weights: np.ndarray
-    receiver: np.ndarray
+    receivers: np.ndarray
 
 
-Pair = tuple[np.float32, np.float32]
+Field = Callable[[np.ndarray, NewCells], np.ndarray]  # from the positions of new cells to their slopes
 
 
 class Term(ABC):
@@ -99,8 +101,7 @@ class Term(ABC):
 
     part: str  # the entry of `uns["gsne"]["cost"]` that its value counts towards
     carries: tuple[type["Term"], ...] = ()  # terms whose force is computed with this one's, where it has any weight
-    # Adds this term's slope for a new cell: (y, cell, field, slope) → slope. It is compiled into the projection.
-    force_on_new_cell: Callable[[Pair, NewCell, Any, Pair], Pair] | None = None
+    is_far_reaching = False  # its field changes so little over a few steps that it need not be read at each
 
     def weight(self, lam: float, settings: Settings) -> float:
         """At 0 the term exerts no force."""
@@ -115,14 +116,15 @@ class Term(ABC):
         return None
 
     @abstractmethod
-    def value(self, setup: Setup, layout: Layout, model: Model) -> float: ...
+    def value(self, setup: Setup, layout: Layout, model: Model) -> float | None:
+        """Return None to leave an unused term out of the record."""
 
     @abstractmethod
-    def force(self, setup: Setup, stage: Stage) -> Force:
-        """The force is of the value times the weight."""
+    def force(self, setup: Setup, stage: Stage) -> Force | None:
+        """The force is of the value times the weight. A term may sit a stage out."""
 
-    def field(self, fixed: FixedMap) -> Any:
-        """Return what `force_on_new_cell` needs of the reference, as numbers and arrays."""
+    def field(self, fixed: FixedMap) -> Field | None:
+        """Return what a new cell feels, if anything. It must be fit to pickle, for Dask's workers."""
         return None
 
 

@@ -20,24 +20,43 @@ Lumps = tuple[np.ndarray, np.ndarray]  # a column a box: its centre and softened
 _BOXES = 192  # no box holds more than the inverse of this; there are about four times as many
 
 
+def tree_of(layout: Layout) -> Octree:
+    return build_octree(layout, _LEAF_CELLS)
+
+
 def tree_sums(layout: Layout, opening: float, workers: Workers) -> np.ndarray:
     """Return a row a cell: the three axes of the first sum, and the second."""
-    tree = build_octree(layout, _LEAF_CELLS)
-    groups = groups_of(tree, _GROUP_CELLS)
+    tree = tree_of(layout)
+    groups = tree.links[groups_of(tree, _GROUP_CELLS)]
     sums = np.empty((len(layout.positions), 4), np.float32)
-    workers.map(lambda some: _sum_groups(tree, groups[some], opening, sums), blocks(len(groups), _BLOCK_GROUPS))
+    workers.map(
+        lambda some: _sum_groups(tree, tree.cells, tree.order, groups[some], opening, sums),
+        blocks(len(groups), _BLOCK_GROUPS),
+    )
+    sums[:, 3] -= 1  # each cell met itself
+    return sums
+
+
+def tree_sums_at(tree: Octree, points: np.ndarray, opening: float) -> np.ndarray:
+    """Return the same for points outside the tree, each by a walk of its own."""
+    rows, sums = np.arange(len(points)), np.empty((len(points), 4), np.float32)
+    groups = np.column_stack([rows, rows + 1]).astype(np.int32)
+    _sum_groups(tree, np.ascontiguousarray(points.T), rows, groups, opening, sums)
     return sums
 
 
 @kernel
-def _sum_groups(tree: Octree, groups: np.ndarray, opening: float, sums: np.ndarray) -> None:
+def _sum_groups(
+    tree: Octree, points: np.ndarray, rows: np.ndarray, groups: np.ndarray, opening: float, sums: np.ndarray
+) -> None:
+    """`points` has a row an axis, and a row of `groups` begins with a range of its columns."""
     masses = np.empty((4, len(tree.order)), np.float32)
     one = np.float32(1)
-    for group in groups:
-        first, last = tree.links[group, 0], tree.links[group, 1]
-        count = _walk(tree, first, last, np.float32(opening**2), masses)
+    for group in range(len(groups)):
+        first, last = groups[group, 0], groups[group, 1]
+        count = _walk(tree, points, first, last, np.float32(opening**2), masses)
         for i in range(first, last):
-            y0, y1, y2 = tree.cells[0, i], tree.cells[1, i], tree.cells[2, i]
+            y0, y1, y2 = points[0, i], points[1, i], points[2, i]
             g0 = g1 = g2 = total = np.float32(0)
             for k in range(count):
                 d0, d1, d2 = y0 - masses[0, k], y1 - masses[1, k], y2 - masses[2, k]
@@ -45,20 +64,22 @@ def _sum_groups(tree: Octree, groups: np.ndarray, opening: float, sums: np.ndarr
                 total += masses[3, k] * w
                 push = masses[3, k] * w * w
                 g0, g1, g2 = g0 + push * d0, g1 + push * d1, g2 + push * d2
-            row = tree.order[i]
-            sums[row, 0], sums[row, 1], sums[row, 2], sums[row, 3] = g0, g1, g2, total - one
+            row = rows[i]
+            sums[row, 0], sums[row, 1], sums[row, 2], sums[row, 3] = g0, g1, g2, total
 
 
 @inline
-def _walk(tree: Octree, first: int, last: int, squared_opening: np.float32, masses: np.ndarray) -> np.int64:
-    """List what acts on a range of cells, a column each: its position and its number of cells."""
+def _walk(
+    tree: Octree, points: np.ndarray, first: int, last: int, squared_opening: np.float32, masses: np.ndarray
+) -> np.int64:
+    """List what acts on a range of points, a column each: its position and its number of cells."""
     links, moments, cells = tree.links, tree.moments, tree.cells
-    low0 = high0 = cells[0, first]
-    low1 = high1 = cells[1, first]
-    low2 = high2 = cells[2, first]
+    low0 = high0 = points[0, first]
+    low1 = high1 = points[1, first]
+    low2 = high2 = points[2, first]
     for i in range(first, last):
-        low0, low1, low2 = min(low0, cells[0, i]), min(low1, cells[1, i]), min(low2, cells[2, i])
-        high0, high1, high2 = max(high0, cells[0, i]), max(high1, cells[1, i]), max(high2, cells[2, i])
+        low0, low1, low2 = min(low0, points[0, i]), min(low1, points[1, i]), min(low2, points[2, i])
+        high0, high1, high2 = max(high0, points[0, i]), max(high1, points[1, i]), max(high2, points[2, i])
     zero, one = np.float32(0), np.float32(1)
     box = count = np.uint64(0)
     while box < len(links):
@@ -93,8 +114,14 @@ def lump(layout: Layout, charges: np.ndarray, floor: float) -> Lumps:
     return places, np.ascontiguousarray(np.add.reduceat(charges[tree.order], tree.links[boxes, 0]).T)
 
 
+def sum_lumps(lumps: Lumps, cells: np.ndarray, receivers: np.ndarray) -> np.ndarray:
+    sums = np.empty_like(cells)
+    _sum_lumps(cells, receivers, lumps, sums)
+    return sums
+
+
 @kernel
-def sum_lumps(cells: np.ndarray, receivers: np.ndarray, lumps: Lumps, sums: np.ndarray) -> None:
+def _sum_lumps(cells: np.ndarray, receivers: np.ndarray, lumps: Lumps, sums: np.ndarray) -> None:
     places, charges = lumps
     weights = np.empty(places.shape[1], np.float32)
     for i in range(len(cells)):
