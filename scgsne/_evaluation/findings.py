@@ -26,7 +26,14 @@ def map_findings(groups: pd.DataFrame, pairs: pd.DataFrame, scale: float, local:
     contacts = pairs[pairs["false_contact"]].sort_values("distortion")
     gaps = pairs[pairs["false_gap"]].sort_values("distortion", ascending=False)
     kinds = {
-        "torn groups": (torn, "{Index!r} is drawn in {n_pieces} pieces, but the data join pieces that the map parts."),
+        "torn groups": (
+            torn[torn["n_pieces"] > 1],
+            "{Index!r} is drawn in {n_pieces} pieces, but the data join pieces that the map parts.",
+        ),
+        "scattered groups": (
+            torn[torn["n_pieces"] == 1],
+            "{Index!r} is scattered: the map puts many of its cells far from their neighbours.",
+        ),
         "false contacts": (contacts, "{first!r} and {second!r} touch on the map, but not in the data."),
         "false gaps": (gaps, "{first!r} and {second!r} touch in the data, but the map puts a wide gap between them."),
     }

@@ -59,20 +59,16 @@ class Resample:
     def of(cls, points: np.ndarray, populations: Populations) -> Self:
         cycles = Cycles(centres := populations.means(points))
         found = [
-            Sighting(cycles.bars[bar], centres, cycles.angles(bar), cycles.bars) for bar in _standing_out(cycles.bars)
+            Sighting(cycles.bars[bar], centres, cycles.angles(bar), cycles.bars) for bar in standing_out(cycles.bars)
         ]
         return cls(populations, cycles.bars, found)
 
 
-def is_round(bars: np.ndarray) -> np.ndarray:
-    """Whether each hole is clearly wider than the widest gap in the chain of cells around it."""
-    return bars[..., 1] >= _LEAST_DEATH_OVER_BIRTH * bars[..., 0]
-
-
-def _standing_out(bars: np.ndarray) -> np.ndarray:
+def standing_out(bars: np.ndarray) -> np.ndarray:
     """Return the round bars ahead of the last wide gap in length, so that two equal loops both count."""
     lengths = np.append(bars[:, 1] - bars[:, 0], 0)
-    eligible = np.flatnonzero(is_round(bars) & (lengths[:-1] >= _LEAST_SHARE_OF_LONGEST * lengths[0]))
+    is_round = bars[:, 1] >= _LEAST_DEATH_OVER_BIRTH * bars[:, 0]  # wider than the widest gap in the chain around it
+    eligible = np.flatnonzero(is_round & (lengths[:-1] >= _LEAST_SHARE_OF_LONGEST * lengths[0]))
     eligible = eligible[eligible < MOST_LOOPS]
     before_gap = eligible[lengths[eligible] >= _LEAST_LEAD * lengths[eligible + 1]]
     return eligible[eligible <= before_gap.max(initial=-1)]

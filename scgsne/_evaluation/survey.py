@@ -20,9 +20,10 @@ _MOST_RESAMPLED_CELLS = 5000
 _ROUNDS = 8
 _NEIGHBORS = 14  # what sc.pp.neighbors stores
 _CLUSTERS, _LEAST_CELLS_EACH = 15, 50
+_FEW_COPIES = 0.01
 MAP_DIMENSIONS = 3  # at most
 ROUNDING = 1e-5  # of a distance; what float32 loses when a map is turned and moved
-_PARTING = 1e-11  # of a cell's distance from the middle of the map: under float32's precision, and over float64's
+_PARTING = 1e-13  # of a cell's coordinates: a few hundred steps of float64
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,15 @@ class Survey:
         return np.where(np.isfinite(found.squared_distances), found.indices, cells[:, None])
 
     @cached_property
+    def nearest_in_half(self) -> np.ndarray:
+        """The same among a random half of the cells. Each other cell fills its own row."""
+        half = sample_cells(n_cells := len(self.points), n_cells // 2, stream(0, "half"))
+        found = Survey(self.points[half], self.workers).nearest
+        nearest = np.repeat(np.arange(n_cells, dtype=np.int32)[:, None], found.shape[1], axis=1)
+        nearest[half] = half[found]
+        return nearest
+
+    @cached_property
     def lengths(self) -> np.ndarray:
         """The distances to `nearest`."""
         return self.lengths_to(self.nearest)
@@ -129,6 +139,14 @@ class Survey:
             return np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets))
 
         return np.concatenate(self.workers.map(measure, blocks(len(others), 2**14 // self.points.shape[1])))
+
+    @cached_property
+    def distinct(self) -> tuple[np.ndarray, "Survey"]:
+        """The rows that are no copy of an earlier one, and their survey. Copies use up a cell's neighbours."""
+        if (self.lengths == 0).sum() <= _FEW_COPIES * len(self.points):
+            return np.arange(len(self.points)), self
+        rows = np.flatnonzero(~pd.DataFrame(self.points).duplicated())
+        return rows, Survey(self.points[rows], self.workers)
 
     @cached_property
     def size(self) -> float:
@@ -172,16 +190,16 @@ def numbered_by_size(labels: np.ndarray) -> np.ndarray:
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
 
-def nearest_on_map(embedding: np.ndarray, cells: np.ndarray, count: int, seed: int, workers: Workers) -> np.ndarray:
-    """Return a row of neighbours for each of `cells`, without the cell itself.
+def parted(embedding: np.ndarray, seed: int) -> np.ndarray:
+    """Move every cell a little at random. That breaks ties, and parts copies, which make a k-d tree quadratic."""
+    reach = np.abs(embedding).max(axis=1, keepdims=True).astype(np.float64)
+    reach += reach[reach > 0].min() if reach.any() else 1
+    return embedding + _PARTING * reach * stream(seed, "map ties").standard_normal(embedding.shape)
 
-    Every cell is first moved a little at random. That breaks ties, and parts copies, which make a tree quadratic.
-    """
-    points = embedding - np.median(embedding, axis=0).astype(np.float64)
-    points /= np.abs(points).max() or 1
-    reach = np.abs(points).max(axis=1, keepdims=True)
-    reach += reach.min(where=reach > 0, initial=1)
-    points += _PARTING * reach * stream(seed, "map ties").standard_normal(points.shape)
+
+def nearest_on_map(embedding: np.ndarray, cells: np.ndarray, count: int, seed: int, workers: Workers) -> np.ndarray:
+    """Return a row of neighbours for each of `cells`, nearest first and without the cell itself."""
+    points = parted(embedding, seed)
     tree, nearest = KDTree(points), np.empty((len(cells), count), np.int32)
     by_place = np.argsort(np.argsort(tree.indices)[cells])  # so that queries in turn read the same memory
 

@@ -23,7 +23,7 @@ class Cycles:
         self.bars = bars[longest_first] * self._unit
         self._cocycles = [found["cocycles"][1][bar] for bar in longest_first]
 
-    def angles(self, bar: int) -> np.ndarray:
+    def angles(self, bar: int, longest_detour: float = _LONGEST_DETOUR) -> np.ndarray:
         """Return each point's place around this bar's loop in radians, or NaN for a point that is off it."""
         birth, death = self.bars[bar] / self._unit
         edges = self._distances <= np.sqrt(birth * death)
@@ -33,7 +33,7 @@ class Cycles:
         turns[first, second] = (remainders + _PRIME // 2) % _PRIME - _PRIME // 2
         turns = (turns - turns.T) * edges
 
-        on_loop = _near_the_loop(self._distances * edges, turns)
+        on_loop = _near_the_loop(self._distances * edges, turns, longest_detour)
         angles = np.full(len(edges), np.nan)
         if on_loop.any():
             among = np.ix_(on_loop, on_loop)
@@ -41,14 +41,14 @@ class Cycles:
         return angles
 
 
-def _near_the_loop(lengths: np.ndarray, turns: np.ndarray) -> np.ndarray:
+def _near_the_loop(lengths: np.ndarray, turns: np.ndarray, longest_detour: float) -> np.ndarray:
     """Mark the points from which a walk once around the hole is not much longer than the shortest such walk."""
     # In two copies of the graph, swapped at each turn, such a walk leads from a point to its twin.
     crossing, n_points = lengths * (turns % 2), len(lengths)
     staying = lengths - crossing
     walks = dijkstra(np.block([[staying, crossing], [crossing, staying]]), indices=range(n_points))
     around = walks[:, n_points:].diagonal()
-    return np.isfinite(around) & (around <= _LONGEST_DETOUR * around.min())
+    return np.isfinite(around) & (around <= longest_detour * around.min())
 
 
 def _spread_evenly(edges: np.ndarray, turns: np.ndarray) -> np.ndarray:

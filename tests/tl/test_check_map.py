@@ -4,7 +4,7 @@ import pytest
 from matplotlib import pyplot as plt
 from matplotlib.text import Text
 from scipy.spatial.distance import cdist, pdist
-from scipy.stats import spearmanr
+from scipy.stats import ortho_group, spearmanr
 from sklearn.metrics import roc_auc_score
 
 import scgsne
@@ -87,6 +87,105 @@ def test_a_cluster_moved_across_the_map(planted):
     assert record["pairs"].set_index(["first", "second"])["distortion"].idxmax() == ("a", "b")
 
 
+def flat_mixture(rng):
+    """Clouds, heavy tails, rings, lines, lattices and copies, of very different sizes and densities."""
+    parts, labels, most = [], [], rng.choice([12, 60, 400])
+    for number in range(rng.integers(2, 7)):
+        cloud = rng.normal(size=(size := rng.integers(4, most), 2))
+        shapes = [
+            cloud,
+            rng.standard_cauchy((size, 2)),
+            cloud / np.linalg.norm(cloud, axis=1, keepdims=True),
+            cloud * [1, 0],
+            rng.integers(0, rng.integers(2, 9), (size, 2)),
+            np.repeat(cloud, rng.integers(2, 30), axis=0)[:size],
+        ]
+        shape = shapes[rng.integers(len(shapes))]
+        halves = shape[:, 0] > np.median(shape[:, 0])
+        labels.append(2 * number + (halves if rng.random() < 0.7 else rng.permutation(halves)))
+        parts.append(shape * 10 ** rng.uniform(-2, 1.3) + rng.normal(size=2) * 10 ** rng.uniform(-1, 2))
+    return np.vstack(parts), np.concatenate(labels)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_flat_data_turned_mirrored_or_scaled_draw_no_finding(seed):
+    flat, labels = flat_mixture(rng := np.random.default_rng(seed))
+    kind, turn = (np.float32, np.float64)[seed % 2], ortho_group.rvs(2 + (seed % 3 == 0), random_state=seed)[:2]
+    adata = cells((flat @ ortho_group.rvs(10, random_state=0)[:2] if seed % 4 == 0 else flat).astype(kind))
+    adata.obsm["X_map"] = ((flat + rng.normal(size=2)) @ turn * 10 ** rng.uniform(-4, 4)).astype(kind)
+    adata.obs["type"] = labels
+    for groupby in ("type", None):
+        (sentence,) = check(adata, groupby=groupby)["findings"]
+        assert sentence.startswith("No group is torn")
+
+
+def test_rings_around_one_centre_are_not_misplaced():
+    phase = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+    adata = cells(np.vstack([radius * np.column_stack([np.cos(phase), np.sin(phase)]) for radius in range(1, 6)]))
+    adata.obs["type"], adata.obsm["X_map"] = np.arange(1000) // 200, adata.obsm["X_pca"][:, ::-1] + 3
+    assert check(adata)["pairs"]["distortion"].eq(0).all()
+
+
+def shatter(adata, group, n_islands, step, *, in_order=False):
+    """Deal a group out over a grid of places beside the map, at random or in slices."""
+    rows, embedding = np.flatnonzero(adata.obs["type"] == group), adata.obsm["X_map"]
+    by_place = rows[np.argsort(adata.obsm["X_pca"][rows, 0])] if in_order else rows
+    islands = np.arange(len(rows)) * n_islands // len(rows)
+    embedding[by_place, :2] += step * np.column_stack(np.divmod(islands, np.ceil(n_islands**0.5))) + 3 * step
+
+
+@pytest.mark.parametrize("n_islands", [2, 5, 30, 100])
+@pytest.mark.parametrize(("in_order", "n_dimensions"), [(False, 2), (True, 2), (False, 3)])
+def test_a_group_in_many_islands_is_torn(n_islands, in_order, n_dimensions):
+    adata = sound(n_dimensions=n_dimensions, size=600)
+    shatter(adata, "d", n_islands, 200, in_order=in_order)
+    assert faults(record := check(adata)) == {("torn", "d")}
+    assert record["groups"].loc["d", "n_pieces"] == n_islands
+    assert f"'d' is drawn in {n_islands} pieces" in record["findings"][0]
+
+
+def test_islands_are_counted_when_they_are_the_whole_map():
+    adata = cells(np.random.default_rng(0).normal(size=(2000, 10)))
+    adata.obs["type"], adata.obsm["X_map"] = "all", adata.obsm["X_pca"][:, :2].copy()
+    shatter(adata, "all", 100, 12)
+    assert check(adata)["groups"].loc["all", ["n_pieces", "torn"]].tolist() == [100, True]
+
+
+def test_a_group_ground_to_dust_is_torn(planted):
+    shatter(planted, "d", 200, 100)
+    assert faults(record := check(planted)) == {("torn", "d")}
+    assert record["findings"][0].startswith("'d' is scattered")
+
+
+def test_wrong_labels_in_many_places_are_no_tear(planted):
+    planted.obs.loc[np.arange(planted.n_obs) % 20 == 0, "type"] = "d"
+    assert faults(check(planted)) == set()
+
+
+def test_more_damage_keeps_every_finding(planted):
+    found = set()
+    for group, n_islands, step in [("b", 1, 100), ("d", 2, 100), ("$c_$", 20, 3000), ("twins", 3, 10**5)]:
+        shatter(planted, group, n_islands, step)
+        before, found = found, faults(check(planted))
+        assert found > before
+
+
+def test_a_wider_tear_stays_a_tear():
+    adata = sound()
+    half = (adata.obs["type"] == "d").to_numpy() & (adata.obsm["X_pca"][:, 0] > 2)
+    for step in (100, 10**3, 10**7):
+        adata.obsm["X_map"][half] += step
+        assert faults(check(adata)) == {("torn", "d")}
+
+
+def test_sparse_groups_laid_on_each_other_beside_a_dense_majority():
+    rng = np.random.default_rng(0)
+    labels = np.repeat([0, 1, 2], [1700, 150, 150])
+    adata = cells(rng.normal(size=(2000, 2)) * np.array([0.05, 3, 3])[labels, None] + 30 * labels[:, None])
+    adata.obs["type"], adata.obsm["X_map"] = labels, adata.obsm["X_pca"] - 30 * (labels == 2)[:, None]
+    assert faults(check(adata)) == {("false_contact", "1", "2")}
+
+
 def test_scattered_cells(planted):
     rng, embedding = np.random.default_rng(0), planted.obsm["X_map"]
     scattered = rng.random(planted.n_obs) < 0.03
@@ -117,6 +216,9 @@ def test_numbers_match_their_definitions():
     radii = np.sqrt(np.median(np.take_along_axis(on_map, in_data.argsort(axis=1)[:, 1:15], axis=1) ** 2, axis=1))
     by_area = 180 * (radii / np.median(pdist(embedding))) ** 2
     nearer = np.maximum((on_map <= radii[:, None]).sum(axis=1), by_area).clip(9, 90)
+    stretch = radii / np.median(pdist(embedding)) * np.median(pdist(data))
+    stretch /= np.sqrt(np.median(np.sort(in_data)[:, 1:15] ** 2, axis=1))
+    nearer[(radii <= np.sort(on_map)[:, 14]) & (np.abs(np.log2(stretch)) <= 1)] = 9
     np.testing.assert_allclose(adata.obs["map_local"], np.log(90 / nearer) / np.log(10), atol=1e-6)
 
     means = [pdist(pd.DataFrame(side).groupby(adata.obs["type"].to_numpy()).mean()) for side in (data, embedding)]
@@ -125,6 +227,15 @@ def test_numbers_match_their_definitions():
         record["pairs"]["distortion"], np.log2((ratios := means[1] / means[0]) / np.median(ratios))
     )
     np.testing.assert_allclose(record["groups"]["local"], adata.obs.groupby("type")["map_local"].mean(), atol=1e-6)
+
+
+def test_the_global_score_averages_tied_ranks():
+    rng = np.random.default_rng(0)
+    adata = cells(data := np.repeat(rng.normal(size=(40, 6)), 3, axis=0))
+    adata.obsm["X_map"] = embedding = rng.integers(0, 5, (120, 2)).astype(float)
+    check(adata, groupby=None)
+    expected = [spearmanr(*rows).statistic for rows in zip(cdist(data, data), cdist(embedding, embedding), strict=True)]
+    np.testing.assert_allclose(adata.obs["map_global"], expected, atol=1e-3)  # copies at distance 0 differ by rounding
 
 
 def test_neither_threads_nor_the_order_of_rows_matter():

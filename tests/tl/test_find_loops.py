@@ -8,7 +8,9 @@ from scipy.stats import rankdata
 
 import scgsne
 from scgsne import InputError
+from scgsne._evaluation.loop_search import LoopSearch
 from scgsne._evaluation.sightings import is_same_loop
+from scgsne._evaluation.survey import Survey
 
 from ..helpers import cells, clusters, real_data, saved_and_read, untouched
 
@@ -94,6 +96,67 @@ def test_no_loop(points, tmp_path):
     loaded = saved_and_read(adata, tmp_path, "h5ad")
     assert loaded.uns["loops"]["summary"].shape == (0, 3)
     assert "no loop" in scgsne.pl.loops(loaded, show=False)[0].get_title()
+
+
+def blobs(count, spacing, n_cells, n_features, rng, spreads=1):
+    """Gaussian clusters of unequal sizes, which stand in a circle."""
+    groups = rng.choice(count, n_cells, p=rng.dirichlet(np.full(count, 10)))
+    centres = circle(2 * np.pi * groups / count) * spacing / 2 / np.sin(np.pi / count)
+    noise = rng.normal(size=(n_cells, n_features)) * np.resize(spreads, count)[groups, None]
+    return noise + np.pad(centres, ((0, 0), (0, n_features - 2)))
+
+
+HOLES_WITHOUT_A_PATH = {
+    "two types in two conditions": lambda rng: blobs(4, 20, 600, 30, rng),
+    "close clusters": lambda rng: blobs(6, 9, 600, 10, rng),
+    "many clusters": lambda rng: blobs(20, 12, 700, 2, rng),
+    "tiny clusters": lambda rng: blobs(8, 12, 120, 10, rng),
+    "diffuse beside tight": lambda rng: blobs(6, 20, 600, 30, rng, spreads=[0.5, 4]),
+    "an open arc": lambda rng: circle(rng.uniform(0, 5.6, 600)) + rng.normal(0, 0.03, (600, 2)),
+    "a spiral": lambda rng: circle(turns := rng.uniform(0, 7.2, 600)) * (1 + turns[:, None] / 20),
+    "copies of a few cells": lambda rng: np.repeat(circle(np.arange(12) * np.pi / 6), 50, axis=0),
+}
+RINGS = {
+    "thin": lambda rng: circle(rng.uniform(0, 2 * np.pi, 500)),
+    "few cells": lambda rng: noisy(circle(rng.uniform(0, 2 * np.pi, 120)), rng),
+    "a step in density": lambda rng: circle(np.append(rng.uniform(0, 3.2, 900), rng.uniform(3.2, 2 * np.pi, 60))),
+    "crowded at one side": lambda rng: noisy(circle(rng.vonmises(0, 1.5, 700)), rng),
+    "overlapping clusters": lambda rng: blobs(12, 3, 600, 10, rng),
+    "copies": lambda rng: np.repeat(circle(rng.uniform(0, 2 * np.pi, 150)), 20, axis=0),
+}
+
+
+@pytest.mark.parametrize("name", [*HOLES_WITHOUT_A_PATH, *RINGS])
+def test_a_loop_is_a_path_that_cells_walk(name):
+    adata = cells(points := (HOLES_WITHOUT_A_PATH | RINGS)[name](np.random.default_rng(0)))
+    if points.shape[1] == 2:
+        adata.obsm["X_same"] = 5 * points[:, ::-1]
+    scgsne.tl.find_loops(adata, n_resamples=3)
+    record = adata.uns["loops"]
+    assert len(record["summary"]) == (name in RINGS)
+    assert record["summary"].filter(like="kept").eq(1).all(axis=None)
+    assert record["artefacts"].empty
+
+
+def test_a_map_that_joins_separate_clusters_draws_a_false_loop():
+    rng = np.random.default_rng(0)
+    adata = cells(points := blobs(6, 20, 600, 10, rng))
+    cluster = np.round(np.arctan2(points[:, 1], points[:, 0]) * 3 / np.pi)
+    adata.obsm["X_ring"] = circle((cluster + rng.random(600)) * np.pi / 3)
+    scgsne.tl.find_loops(adata, n_resamples=3)
+    assert (len(adata.uns["loops"]["summary"]), len(adata.uns["loops"]["artefacts"])) == (0, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_kept_does_not_depend_on_the_seed(seed, workers):
+    rng = np.random.default_rng(0)
+    ring = circle(phase := uneven_phase(700, rng))
+    search = LoopSearch(Survey(noisy(ring, rng), workers), 3, seed, denoise=True)
+    (loop,) = search.loops
+    pinched = ring * np.column_stack([np.full(700, 2), 0.3 + ring[:, 0] ** 2])
+    curled = circle(1.4 * phase) * (1 + np.maximum(phase - 1.3, 0)[:, None] * 3)  # closes, with a long tail
+    maps = [pinched, circle(0.98 * phase), circle(0.88 * phase), curled]
+    assert [search.kept_share(loop, Survey(embedding, workers)) for embedding in maps] == [1, 1, 0, 0]
 
 
 def test_a_thin_ring_of_a_loops_cells_is_that_loop_but_a_void_among_them_is_not():

@@ -1,0 +1,60 @@
+"""Whether cells lead all the way round a loop. Separate clusters around an empty space make a hole, but no path."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from .survey import Survey
+
+_LEAST_CELLS = 30
+# Edges that must pass every point of the loop: so many, or this share of those that pass a typical cell.
+# Gaussian clusters eight standard deviations apart have about five between them, and an even ring fifty or more.
+_ENOUGH_EDGES, _ENOUGH_SHARE = 10, 0.01
+# A step is an edge not much longer than is usual at both of its ends, for a diffuse cluster or a doublet has to find
+# its neighbours somewhere. Along a thin ring of uneven density it is enough to be short beside the hole.
+_USUAL_STEP, _SHORT_STEP = 1.75, 0.25
+_MENDED_BREAK = 0.1  # of the hole's width
+
+
+def is_walked(
+    survey: Survey, angles: np.ndarray, hole_width: float, on_map: tuple[np.ndarray, float] | None = None
+) -> bool:
+    """Whether more than a stray few edges pass each point of the loop, and steps between neighbours lead round it.
+
+    `on_map` is a map of the same cells, and the longest that an edge may be on it.
+    """
+    rows, survey = survey.distinct
+    angles = angles[rows]
+    if np.isfinite(angles).sum() < _LEAST_CELLS:
+        return False
+    # Chance breaks the graph of a thin ring here and there. Short edges from a graph of half the cells mend it.
+    nearest = np.hstack([survey.nearest, survey.nearest_in_half])
+    lengths, n_own = survey.lengths_to(nearest), survey.nearest.shape[1]
+    usual = _USUAL_STEP * np.median(survey.lengths, axis=1)
+    is_step = lengths <= np.maximum(np.minimum(usual[:, None], usual[nearest]), _SHORT_STEP * hole_width)
+    turns = np.abs(angles[nearest] - angles[:, None])
+    is_along = np.abs(turns - np.pi) > np.pi / 2  # and not across the hole, or off the loop
+    is_along[:, n_own:] &= lengths[:, n_own:] <= _MENDED_BREAK * hole_width
+    if on_map is not None:
+        is_along &= Survey(on_map[0][rows], survey.workers).lengths_to(nearest) <= on_map[1]
+
+    edges, steps = (
+        (np.nonzero(chosen)[0], nearest[chosen], turns[chosen] > np.pi) for chosen in (is_along, is_along & is_step)
+    )
+    passing = _n_passing(angles, *edges)
+    return bool(passing.min() >= min(_ENOUGH_EDGES, _ENOUGH_SHARE * np.median(passing))) and _has_lap(len(rows), *steps)
+
+
+def _n_passing(angles: np.ndarray, first: np.ndarray, second: np.ndarray, passes_zero: np.ndarray) -> np.ndarray:
+    """Count the edges that pass between each cell on the loop and the next."""
+    places = np.argsort(np.argsort(angles))
+    ends = np.minimum(places[first], places[second]), np.maximum(places[first], places[second])
+    opened, closed = (np.bincount(end, np.where(passes_zero, -1, 1), len(angles)) for end in ends)
+    return passes_zero.sum() + np.cumsum(opened - closed)[: np.isfinite(angles).sum()]
+
+
+def _has_lap(n_cells: int, first: np.ndarray, second: np.ndarray, passes_zero: np.ndarray) -> bool:
+    """In two copies of the graph, swapped at angle 0, a lap leads from a cell to its twin."""
+    ends = np.append(first, first + n_cells), np.append(second + n_cells * passes_zero, second + n_cells * ~passes_zero)
+    parts = connected_components(sparse.coo_array((np.ones(len(ends[0]), bool), ends), (2 * n_cells,) * 2), False)[1]
+    return bool((parts[:n_cells] == parts[n_cells:]).any())
