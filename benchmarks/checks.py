@@ -1,10 +1,17 @@
-"""Whether `check_map` finds faults that are planted in default maps of real data, and what the three tools cost."""
+"""Whether `check_map` finds faults that are planted in default maps of real data.
 
-from functools import partial
+`python benchmarks/checks.py PATH [SET ...]` instead times the three checks against another checkout, taking turns.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import scanpy as sc
-from common import THREADS, load, publish, timed
+from common import ROOT, THREADS, load, publish
 from sklearn.metrics import roc_auc_score
 
 import scgsne
@@ -12,6 +19,25 @@ from scgsne._evaluation.findings import misplaced_pairs
 
 SETS = ("pbmc3k", "pbmc_facs", "paul15", "malaria_berghei", "celegans_embryo")
 GROUPS_TRIED = 4  # the largest of each set
+TURNS = {"pbmc3k": 3, "stephenson_pbmc": 3, "bodenmiller_cytof": 2}
+TOOLS = ("check_map", "find_loops", "compare_topology")
+# Each version answers from a process of its own, after a first call that compiles and imports.
+SERVER = """
+import sys, time, anndata, numpy as np, scgsne
+def run(tool, points, embedding, labels):
+    adata = anndata.AnnData(obsm={"X_pca": points, "X_map": embedding})
+    adata.obs["label"] = labels
+    options = {"groupby": "label"} if tool == "check_map" else {}
+    began = time.perf_counter()
+    getattr(scgsne.tl, tool)(adata, "map", n_jobs=int(sys.argv[1]), **options)
+    return time.perf_counter() - began
+noise = np.random.default_rng(0).standard_normal((5000, 5), np.float32)
+for tool in sys.argv[2:]:
+    run(tool, noise, noise[:, :2], 0)
+for line in sys.stdin:
+    tool, path = line.strip().split(" ", 1)
+    print(run(tool, **np.load(path)), flush=True)
+"""
 sc.settings.verbosity = 0
 
 
@@ -84,18 +110,34 @@ def faults(name):
     }
 
 
-def cost(name):
-    adata, row = load(name), {}
-    scgsne.tl.gsne(adata, n_jobs=THREADS)
-    for tool, options in (("check_map", {"groupby": "label"}), ("find_loops", {}), ("compare_topology", {})):
-        seconds, _ = timed(partial(getattr(scgsne.tl, tool), adata, n_jobs=THREADS, **options))
-        row[f"`{tool}`"] = f"{seconds:.1f}"
-    return {"data": name, "cells": f"{adata.n_obs:,}", **row}
+def serve(checkout):
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1, "cwd": checkout}
+    command = [sys.executable, "-c", SERVER, str(THREADS), *TOOLS]
+    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(checkout)}, **options)
+
+
+def ask(server, tool, path):
+    print(tool, path, file=server.stdin)
+    return float(server.stdout.readline())
+
+
+def cost(name, servers, path):
+    scgsne.tl.gsne(adata := load(name), n_jobs=THREADS)
+    np.savez(path, points=adata.obsm["X_pca"], embedding=adata.obsm["X_gsne"], labels=adata.obs["label"].cat.codes)
+    row = {"data": name, "cells": f"{adata.n_obs:,}"}
+    for tool in TOOLS:
+        ours, theirs = np.array([[ask(server, tool, path) for server in servers] for _ in range(TURNS[name])]).T
+        row[f"`{tool}`"] = f"{np.median(ours):.1f} s, {np.median(ours / theirs):.2f}"
+    print(row, flush=True)
+    return row
 
 
 def main():
-    publish("planted", [faults(name) for name in SETS])
-    publish("check_cost", [cost(name) for name in ("pbmc3k", "stephenson_pbmc", "fashion70k")])
+    if len(sys.argv) == 1:
+        return publish("planted", [faults(name) for name in SETS])
+    with serve(ROOT) as ours, serve(Path(sys.argv[1]).resolve()) as theirs, tempfile.TemporaryDirectory() as folder:
+        rows = [cost(name, (ours, theirs), Path(folder) / "cells.npz") for name in sys.argv[2:] or TURNS]
+    publish("check_cost", rows)
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def check_map(
         Is it at the right distances from the rest? This is a rank correlation, from −1 to 1.
     `uns["<basis>_check"]["groups"]`
         A row a group: `n_cells`, its mean `local` and `global` scores, its `n_pieces` on the map, and `torn`, which
-        is true if the data join pieces that the map parts.
+        is true if the data join pieces that the map parts, or if the map scatters the group.
     `uns["<basis>_check"]["pairs"]`
         A row for each `first` and `second` group: the `data_distance` and `map_distance` between their means; their
         `distortion` after one common scale, as a log₂ ratio, so 1 is twice too far and −1 twice too close;

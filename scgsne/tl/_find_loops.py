@@ -32,8 +32,8 @@ def find_loops(
 ) -> AnnData | None:
     """Find the loops of the data, such as a cell cycle, place each cell on them, and say which maps show them.
 
-    A loop is reported if more than half of the resamples find it, with the same cells in the same order.
-    :func:`scgsne.pl.loops` draws the result.
+    A loop is reported if more than half of the resamples find it, with the same cells in the same order, and if
+    neighbouring cells lead all the way round it. :func:`scgsne.pl.loops` draws the result.
 
     Parameters
     ----------
