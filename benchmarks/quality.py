@@ -1,25 +1,26 @@
-"""The default map after sc.pp.neighbors beside t-SNE, UMAP and LocalMAP, and what each of its parts buys."""
+"""The default map after sc.pp.neighbors beside other tools' maps, and what each of its parts buys."""
 
 import sys
 
 import pandas as pd
 import scanpy as sc
-from common import NINE_SETS, THREADS, draw_map, load, publish, save_figure
+from common import TEN_SETS, THREADS, cells, draw_map, load, publish, save_figure, scores
+from map_scores import density
 from matplotlib import pyplot as plt
-from prepared import peer_maps, scorer_of, with_graph
-from sklearn.decomposition import PCA
+from prepared import peer_map, scorer_of, with_graph
 
 import scgsne
+from scgsne._core.regimes import SKETCHED_CELLS
 
-OTHER_SETS = ("mammoth", "fashion70k", "bodenmiller_cytof")
-ABLATIONS = {
-    "without denoising": {"denoise": False},
-    "floor fitted but not raised": {"floor": "fit"},
-    "floor of 1": {"floor": 1},
-    "14 neighbours": {"n_neighbors": 14},
-    "clipped at 0.95": {"clip_quantile": 0.95},
-    "without tension": {"tension": 0},
-    "all five, as in 0.1": {"denoise": False, "floor": 1, "n_neighbors": 14, "clip_quantile": 0.95, "tension": 0},
+OTHER_SETS = ("mammoth", "smallvis_mnist6k", "smallvis_fashion6k")
+PEERS = ("t-SNE", "UMAP", "DREAMS")
+VARIANTS = {
+    '`flavor="0.2"`': {"flavor": "0.2"},
+    "`tension=0`": {"tension": 0},
+    "`tension=3`": {"tension": 3},
+    "`denoise=False`": {"denoise": False},
+    "`lam=2`": {"lam": 2},
+    "`n_neighbors=60`": {"n_neighbors": 60},
     "`exaggeration=2`": {"exaggeration": 2},
 }
 
@@ -33,43 +34,62 @@ def scores_of(maps):
     return pd.DataFrame(rows).T.rename_axis(["data", "map"])
 
 
-def means(scores):
-    return scores.loc[list(NINE_SETS)].groupby("map", sort=False).mean().reset_index()
+def means(table):
+    table = table.loc[list(TEN_SETS)].groupby("map", sort=False).mean()
+    return table.assign(specks=table["specks"].map("{:.1f}".format)).reset_index()
 
 
 def draw(maps, names, file):
-    figure, axes = plt.subplots(3, len(names), figsize=(3.6 * len(names), 11), layout="constrained")
+    figure, axes = plt.subplots(2, len(names), figsize=(3.6 * len(names), 7.5), layout="constrained")
     for column, name in zip(axes.T, names, strict=True):
-        labels = load(name).obs["label"]
-        for ax, method in zip(column, ("t-SNE", "UMAP", "g-SNE"), strict=True):
-            draw_map(ax, maps[name][method], labels, f"{name}: {method}")
+        for ax, method in zip(column, ("UMAP", "g-SNE"), strict=True):
+            draw_map(ax, maps[name][method], load(name).obs["label"], f"{name}: {method}")
     save_figure(figure, file)
 
 
 def compare():
-    names = (*NINE_SETS, *OTHER_SETS)
-    maps = {
-        name: {"g-SNE": embed(name), **peer_maps(name), "two PCs": PCA(2).fit_transform(load(name).obsm["X_pca"])}
-        for name in names
-    }
-    scores = scores_of(maps)
-    publish("quality", means(scores))
-    ours, tsne = (scores.xs(method, level="map") for method in ("g-SNE", "t-SNE"))
-    by_set = pd.DataFrame({"recall 10 over t-SNE's": ours["recall 10"] / tsne["recall 10"]})
-    for score in ("CPD", "separation", "wholeness", "fill"):
-        by_set[score] = ours[score].map("{:.3f}".format) + tsne[score].map(" ({:.3f})".format)
+    names = (*TEN_SETS, *OTHER_SETS)
+    maps = {name: {"g-SNE": embed(name), **{peer: peer_map(name, peer) for peer in PEERS}} for name in names}
+    table = scores_of(maps)
+    publish("quality", means(table))
+    ours, tsne, umap = (table.xs(method, level="map") for method in ("g-SNE", "t-SNE", "UMAP"))
+    by_set = pd.DataFrame({"recall over t-SNE's": ours["recall 10"] / tsne["recall 10"]})
+    for score, peer in {"CPD": tsne, "separation": umap, "wholeness": umap, "room": umap, "specks": umap}.items():
+        digits = 0 if score == "specks" else 3
+        by_set[score] = [f"{a:.{digits}f} ({b:.{digits}f})" for a, b in zip(ours[score], peer[score], strict=True)]
     publish("quality_by_set", by_set.reset_index())
-    draw(maps, names[:6], "quality.jpg")
-    draw(maps, names[6:], "quality_large.jpg")
+    draw(maps, ("stephenson_pbmc", "hao_pbmc", "malaria_berghei", "celegans_embryo", "paul15"), "quality.jpg")
 
 
-def ablate():
-    variants = {"default": {}, **ABLATIONS}
-    maps = {name: {label: embed(name, **options) for label, options in variants.items()} for name in NINE_SETS}
-    publish("ablations", means(scores_of(maps)))
+def vary():
+    maps = {name: {label: embed(name, **options) for label, options in VARIANTS.items()} for name in TEN_SETS}
+    publish("variants", means(scores_of(maps)))
+
+
+def densities():
+    rows = []
+    for name in ("hao_pbmc", "stephenson_pbmc", "pbmc3k", "paul15"):
+        maps = {"default": embed(name), "`density=1`": embed(name, density=1), "DensNE": peer_map(name, "DensNE")}
+        usual, dense = (scorer_of(name)(maps[method]) for method in ("default", "`density=1`"))
+        row = {method: density(load(name).obsm["X_pca"], embedding) for method, embedding in maps.items()}
+        changes = {"recall kept": dense["recall 10"] / usual["recall 10"], "change of CPD": dense["CPD"] - usual["CPD"]}
+        rows.append({"data": name, **row, **changes})
+    publish("density", rows)
+
+
+def step():
+    """Recall just below the size at which a map begins on a sketch, and just above it."""
+    rows = []
+    for name in ("fashion70k", "bodenmiller_cytof"):
+        points, row = sc.pp.sample(load(name), n=SKETCHED_CELLS + 1, rng=0, copy=True).obsm["X_pca"], {"data": name}
+        for some in (points[:-2], points):
+            embedding = scgsne.tl.gsne(cells(some), n_jobs=THREADS, copy=True).obsm["X_gsne"]
+            row[f"{len(some):,} cells"] = scores(some, embedding, 20_000)["recall"]
+        rows.append(row)
+    publish("step", rows)
 
 
 if __name__ == "__main__":
     sc.settings.n_jobs, sc.settings.verbosity = THREADS, 0
-    for part in sys.argv[1:] or ("compare", "ablate"):
-        {"compare": compare, "ablate": ablate}[part]()
+    for part in sys.argv[1:] or ("compare", "vary", "densities", "step"):
+        globals()[part]()

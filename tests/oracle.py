@@ -84,9 +84,9 @@ def anchor(old, embedding):
 
     def cost(frame):
         u = np.square(frame[0] * y + frame[1:] - a).sum(axis=1)
-        return (u / (1 + u / 0.3**2)).sum()
+        return (u / (1 + u / 0.5)).sum()
 
-    return 40 * minimize(cost, np.eye(1 + a.shape[1])[0], tol=1e-10).fun / len(old)
+    return 60 * minimize(cost, np.eye(1 + a.shape[1])[0], tol=1e-10).fun / len(old)
 
 
 def divergence(p, q):

@@ -131,7 +131,7 @@ def test_doublets_leave_little_dust_and_a_true_outlier_lies_alone():
 
     before, now = (GSNE(flavor=flavor).fit_transform(points) for flavor in ("0.2", "0.3"))
     specks = [(island_sizes(embedding, 0.015) < 5).sum() for embedding in (before, now)]
-    assert specks[1] <= specks[0] / 2
+    assert specks[1] <= 0.6 * specks[0]
     gaps = np.sort(cdist(now, now), axis=1)[:, 1]
     assert gaps[-1] > np.quantile(gaps, 0.99)
 

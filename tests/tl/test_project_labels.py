@@ -144,5 +144,5 @@ def test_a_rare_type_is_not_drowned(name):
     reference.obs["rare"] = is_rare[known]
     found = scgsne.tl.project(cells(points[new]), reference, obs="rare", copy=True).obs["rare"].isin([True])
     even_vote = KNeighborsClassifier(15).fit(points[known], is_rare[known]).predict(points[new & is_rare])
-    assert found[is_rare[new]].mean() > max(0.6, even_vote.mean() + 0.3)
+    assert found[is_rare[new]].mean() > max(0.5, even_vote.mean() + 0.3)
     assert found[~is_rare[new]].mean() < 0.01

@@ -22,6 +22,9 @@ _MOMENTUM = 0.8
 _MOMENTUM_UNDER_TENSION = 0.9  # tension slows the spreading of the map, and a narrow map keeps fewer neighbours
 _MOMENTUM_AFTER_A_SKETCH = 0.9  # few iterations are left for the map to spread; at 0.95 it no longer settles
 _HASTE = 1.2
+_ANCHORED_SPREAD = (
+    3.0  # times N^¼, about the spread of a finished map. Exaggeration first would cost 4% of the neighbours
+)
 _LEAST_SKETCHED_ITERATIONS = 100
 _WHOLE_SHARE = 0.35  # of the iterations, which are run on all cells after a sketch
 
@@ -50,9 +53,12 @@ class Run:
     def _lay_out(self, problem: Problem, n_iter: int) -> tuple[np.ndarray, Floor]:
         settings = self.settings
         n_early = min(_EXAGGERATED_ITERATIONS, settings.n_iter // 5, n_iter)
+        floor = first_floor(settings, problem.long_distances, self._rng)
+        if problem.start_name == "anchor":  # the old map is laid out already
+            start = problem.start * np.float32(_ANCHORED_SPREAD * len(problem.start) ** 0.25)
+            return self._descend(problem, start, floor, self._late_stage(problem, n_iter, settings.exaggeration))
         exaggeration = max(settings.early_exaggeration, settings.exaggeration)
         early = Stage(n_early, exaggeration, self._rate(problem, exaggeration + self._lam), n_early, _MOMENTUM)
-        floor = first_floor(settings, problem.long_distances, self._rng)
         positions, floor = self._descend(problem, problem.start, floor, early)
         return self._descend(problem, positions, floor, self._late_stage(problem, n_iter - n_early, self._gathering))
 

@@ -16,8 +16,8 @@ from ..runtime.jit import kernel
 from ..settings import Settings
 from .term import Force, Given, Plan, Setup, Stage, State, Term
 
-STRENGTH = 40.0  # the weight at `anchor_weight=1`
-REACH = 0.3**2  # u₁
+STRENGTH = 60.0  # the weight at `anchor_weight=1`
+REACH = 0.5  # u₁; at 0.1, a tenth of paul15's cells left when its PCA was made anew
 _MOST_STIFFNESS = 0.3  # a step closes at most this share of a cell's way, or the descent would overshoot
 _FITTING_ROUNDS = 10
 
