@@ -216,7 +216,7 @@ def map_findings(evidence: Evidence, place: int, local_coloring: int) -> list[Ki
 
 
 def pair_finding(judged: JudgedMap, place: int, pair: Any, fault: str | None = None) -> Finding:
-    names, factor = f"{pair.first} and {pair.second}", f"{float(f'{2**pair.distortion:.2g}'):g}"
+    names, factor = f"{pair.first} and {pair.second}", f"{float(f'{2**pair.distortion:.2g}'):g}".replace("inf", "∞")
     state = fault or f"lie at {factor} times their distance in the data"
     note = f"On {judged.name}, {_quoted(pair.first)} and {_quoted(pair.second)} {state}."
     codes = [int(judged.groups.index.get_loc(name)) for name in (pair.first, pair.second)]

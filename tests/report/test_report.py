@@ -183,6 +183,7 @@ def test_a_warning_to_the_author_is_on_the_page_too(few, monkeypatch):
         ("cells.h5ad", {}, "must end in .html"),
         ("nowhere/report.html", {}, "Cannot write to the folder"),
         ("report.html", {"bases": "solid"}, "2-D maps only"),
+        ("report.html", {"bases": "point"}, "X_point"),
         ("report.html", {"bases": []}, "no map"),
         ("report.html", {"bases": "absent"}, "'absent' is not in"),
         ("report.html", {"groupby": "absent"}, "'absent' is not in"),
@@ -192,7 +193,7 @@ def test_a_warning_to_the_author_is_on_the_page_too(few, monkeypatch):
     ],
 )
 def test_a_mistake_is_refused_before_the_checks(few, computed, tmp_path, name, options, message):
-    few.obsm["X_solid"] = few.obsm["X_pca"][:, :3]
+    few.obsm.update({"X_solid": few.obsm["X_pca"][:, :3], "X_point": np.zeros((40, 2))})
     with pytest.raises(scgsne.InputError, match=message):
         report(few, tmp_path / name, **options)
     assert (computed, list(tmp_path.iterdir())) == ([], [])

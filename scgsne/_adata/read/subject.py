@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._checks import in_memory
+from ..._checks import in_memory, require_variation
 from ..._core.runtime.workers import Workers
 from ..._errors import InputError
 from ..._evaluation.check import MAX_GROUPS
@@ -80,6 +80,8 @@ class Subject:
                 raise InputError(f"{name!r} has {count:,} categories, and a report colours by at most {MAX_GROUPS:,}.")
 
         given = Comparison.read(adata, maps, request, None, workers)
+        for key, embedding in given.maps.items():
+            require_variation(embedding, maps[key].name)
         stored = _Stored(adata.uns, obs, catalog, given)
         groups = stored.clusters() if groups is None else groups
         return cls(
