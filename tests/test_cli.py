@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from matplotlib import pyplot as plt
 from scipy import sparse
 
@@ -97,9 +99,33 @@ def test_each_flag_reaches_the_map(adata):
 
 
 def test_the_flags_of_the_cost():
-    options = parse_arguments([*QUICKLY[:3], "--no-denoise", "--tension", "0.5", "--exaggeration", "2"]).options
-    assert options == {"denoise": False, "tension": 0.5, "exaggeration": 2}
+    flags = "--no-denoise --tension 0.5 --exaggeration 2 --density 1 --flavor 0.2"
+    options = parse_arguments([*QUICKLY[:3], *flags.split()]).options
+    assert options == {"denoise": False, "tension": 0.5, "exaggeration": 2, "density": 1, "flavor": "0.2"}
     assert options.keys() <= inspect.signature(scgsne.tl.gsne).parameters.keys()
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys", "flags"),
+    [
+        ("h5ad", ["X_gsne", "X_umap"], []),
+        ("zarr", ["X_umap"], []),
+        ("h5ad", ["X_umap", "X_gsne"], ["--anchor-basis", "umap"]),
+    ],
+)
+def test_an_anchor_is_read_without_its_matrices(adata, capsys, kind, keys, flags):
+    old = ad.AnnData(np.ones((60, 5)), pd.DataFrame(index=adata.obs_names[:39:-1]))
+    positions = pd.DataFrame(adata.obsm["X_pca"][:39:-1, :2], old.obs_names, ["x", "y"])
+    old.obsm.update(
+        {keys[0]: positions if flags else positions.to_numpy(), **dict.fromkeys(keys[1:], np.ones((60, 2)))}
+    )
+    getattr(old, f"write_{kind}")(f"old.{kind}")
+    with h5py.File("old.h5ad", "a") if kind == "h5ad" else nullcontext(zarr.open_group("old.zarr")) as file:
+        file["X"].attrs["encoding-type"] = "unreadable"
+    assert main([*QUICKLY, "--anchor", f"old.{kind}", "--anchor-weight", "2", *flags]) == 0
+    expected = map_of(adata, n_iter=5, anchor=positions, anchor_weight=2)
+    np.testing.assert_array_equal(ad.read_h5ad("out.h5ad").obsm["X_gsne"], expected)
+    assert "60 cells of the anchor" in capsys.readouterr().out
 
 
 def test_a_map_in_three_dimensions_is_drawn_in_three():
@@ -251,6 +277,13 @@ def test_it_overwrites_only_when_told_and_keeps_the_mode(folder, name):
         ("in.h5ad -o out.h5ad --plot map.png --color absent", "'label'"),
         ("in.h5ad -o out.h5ad --plot map.doc", ".png"),
         ("in.h5ad -o out.h5ad --color label", "needs --plot"),
+        ("in.h5ad -o out.h5ad --anchor absent.h5ad", "does not exist"),
+        ("in.h5ad -o out.h5ad --anchor broken.h5ad", "Cannot read"),
+        ("in.h5ad -o out.h5ad --anchor papers.zarr", "Cannot read"),
+        ("in.h5ad -o out.h5ad --anchor in.h5ad", "no g-SNE map"),
+        ("in.h5ad -o counts.h5ad --anchor counts.h5ad --overwrite", "would change counts.h5ad"),
+        ("in.h5ad -o out.h5ad --anchor-weight 2", "need --anchor"),
+        ("in.h5ad -o out.h5ad --density -1", "--density"),
         ("in.h5ad -o out.h5ad --report page.txt", ".html"),
         ("in.h5ad -o out.h5ad --report old.html", "old.html exists"),
         ("in.h5ad -o out.h5ad --report page.html --n-components 3", "2-D maps only"),

@@ -26,10 +26,14 @@ _MAP_OPTIONS: dict[str, tuple[str, Callable[[str], Any], str, str]] = {
     "n_neighbors": ("--n-neighbors", int, "N", "the number of neighbours that attract each cell"),
     "floor": ("--floor", _number_or("auto", "fit"), "NUMBER", "the constant of the global term, 'auto' or 'fit'"),
     "tension": ("--tension", float, "NUMBER", "how strongly neighbours resist being torn apart"),
+    "density": ("--density", float, "NUMBER", "how far a cluster's area shows its spread; 1 is usual"),
     "exaggeration": ("--exaggeration", float, "NUMBER", "multiplies the attraction between neighbours"),
     "early_exaggeration": ("--early-exaggeration", float, "NUMBER", "the same, for the first iterations"),
     "n_components": ("--n-components", int, "N", "the number of axes of the map, 2 or 3"),
     "n_iter": ("--n-iter", int, "N", "the number of iterations"),
+    "flavor": ("--flavor", str, "RELEASE", "0.2 gives the method of that release"),
+    "anchor": ("--anchor", Path, "OLD", "an .h5ad file or .zarr store with an earlier map, whose cells stay put"),
+    "anchor_weight": ("--anchor-weight", float, "NUMBER", "how firmly they stay; 0 only turns the map to face alike"),
     "n_landmarks": ("--n-landmarks", int, "N", "fit this many cells, and place the others among them"),
     "use_rep": ("--use-rep", str, "KEY", "a key of obsm, or X (default: the graph's, or the PCA)"),
     "n_pcs": ("--n-pcs", int, "N", "use only this many leading columns of it"),
@@ -48,12 +52,16 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    """`options` of the result holds what goes to `tl.gsne`."""
+    """`options` of the result holds what goes to `tl.gsne`, with the anchor still a path."""
     parser = _parser()
     arguments = parser.parse_args(argv)
     arguments.options = {name: value for name, value in vars(arguments).items() if name in (*_MAP_OPTIONS, "denoise")}
     as_lam_or_auto(arguments.options.get("lam", "auto"))
     Settings.checked(arguments.options)
+    anchor = arguments.options.get("anchor")
+    if anchor is None and ("anchor_weight" in arguments.options or arguments.anchor_basis is not None):
+        parser.error("--anchor-weight and --anchor-basis need --anchor")
+    inputs = [path for path in (arguments.input, anchor) if path is not None]
 
     if arguments.input is None:
         asked = (
@@ -69,9 +77,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
                 "these options need an input file; the demo takes only --lam, --seed, --threads, --plot and --report"
             )
     else:
-        if not arguments.input.exists():
-            raise InputError(f"The input {arguments.input} does not exist.")
-        require_suffix(arguments.input, DATA_SUFFIXES)
+        for path in inputs:
+            if not path.exists():
+                raise InputError(f"The input {path} does not exist.")
+            require_suffix(path, DATA_SUFFIXES)
         if arguments.output is None:
             parser.error("name the file to write with -o")
         if arguments.color and arguments.plot is None and arguments.report is None:
@@ -80,8 +89,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             parser.error("--gene-symbols needs --color")
         if arguments.report is not None and arguments.options.get("n_components") == 3:
             parser.error("--report draws 2-D maps only, so leave out --n-components 3, or use --plot")
-        require_destination(arguments.output, DATA_SUFFIXES, [arguments.input], overwrite=arguments.overwrite)
-    others = [path for path in (arguments.input, arguments.output) if path is not None]
+        require_destination(arguments.output, DATA_SUFFIXES, inputs, overwrite=arguments.overwrite)
+    others = [path for path in (*inputs, arguments.output) if path is not None]
     for path in plot_paths(arguments).values():
         require_destination(path, PLOT_SUFFIXES, others, overwrite=arguments.overwrite)
     if arguments.report is not None:
@@ -128,6 +137,8 @@ def _parser() -> _Parser:
     group.add_argument(
         "--no-denoise", dest="denoise", action="store_false", help="measure long distances on the cells as stored"
     )
+
+    group.add_argument("--anchor-basis", default=None, metavar="KEY", help="the map in OLD, if not its g-SNE map")
 
     group = parser.add_argument_group("checks and plots")
     group.add_argument("--topology", action="store_true", help="compare every map in the file with the data")

@@ -29,7 +29,7 @@ from .._evaluation.judge import BASELINES
 from ..pl._canvas import save_figure
 from ..topology._order_complex import load_engine
 from .arguments import PLOT_DPI, plot_paths
-from .files import Writer, read_data
+from .files import Writer, read_data, read_map
 
 _SAMPLED_CELLS = 1000
 
@@ -37,6 +37,8 @@ _SAMPLED_CELLS = 1000
 def embed_file(arguments: Namespace) -> None:
     options = arguments.options
     obsm_key, uns_key = result_keys(options.get("key_added"))
+    if "anchor" in options:
+        options = options | {"anchor": read_map(options["anchor"], arguments.anchor_basis, obsm_key)}
     adata = read_data(arguments.input)
     if arguments.plot is not None or arguments.report is not None:
         _scanpy.load()  # if it cannot start, say so before the work
@@ -58,6 +60,8 @@ def embed_file(arguments: Namespace) -> None:
         raise InputError(f"The map is in {arguments.output}, but a check of it failed: {failure}") from failure
     lam = adata.uns[uns_key]["params"]["lam"]
     print(f"Wrote {arguments.output}: obsm[{obsm_key!r}] for {adata.n_obs:,} cells at lam={lam:g}")
+    if held := adata.uns[uns_key].get("anchor"):
+        print(f"{held['n_held']:,} cells of the anchor moved by a median of {held['median_moved']:.1%} of its radius")
     for place in checks.records.values():
         print(in_words(adata.uns[place]))
 

@@ -9,22 +9,53 @@ import shutil
 import sys
 import tempfile
 import warnings
-from contextlib import redirect_stderr
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import anndata
 import h5py
+import pandas as pd
+import zarr
 from anndata import AnnData
 
+from .._adata.read.catalog import Catalog
 from .._destinations import is_zarr, replacing
 from .._errors import InputError
 
 
 def read_data(path: Path) -> AnnData:
-    try:
+    with _reading(path):
         return anndata.read_zarr(path) if is_zarr(path) else anndata.read_h5ad(path)
+
+
+def read_map(path: Path, basis: str | None, usual_key: str) -> pd.DataFrame:
+    """Return a map by cell name: the one named, else `usual_key`, the g-SNE map or the only one. No matrix is read."""
+    with _reading(path), nullcontext(zarr.open_group(path, mode="r")) if is_zarr(path) else h5py.File(path) as file:
+        entries: Any = file.get("obsm", {})
+        narrow = {key: anndata.io.read_elem(entries[key]) for key in entries if _width(entries[key]) in (2, 3)}
+        names = anndata.io.read_elem(file["obs"]).index
+        old = Catalog.of(AnnData(obs=pd.DataFrame(index=names), obsm=narrow))
+    maps = old.map_keys()
+    wanted = [usual_key, "gsne", *(maps if len(maps) == 1 else ())] if basis is None else [basis]
+    if (key := next(filter(None, map(old.find_obsm, wanted)), None)) is None:
+        fix = f"Name one of its maps with --anchor-basis: {', '.join(maps)}." if maps else "Use a file that has one."
+        raise InputError(f"{path} has no {'g-SNE map' if basis is None else f'map {basis!r}'}. {fix}")
+    return pd.DataFrame(narrow[key], names)
+
+
+def _width(stored: Any) -> int:
+    """Return the number of columns of a stored array or table, and 0 for anything else."""
+    shape: Any = getattr(stored, "shape", ())
+    return shape[1] if len(shape) == 2 else len(stored.attrs.get("column-order", ()))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except MemoryError:
         raise
     except Exception as error:  # a foreign or truncated file can fail anywhere in the readers

@@ -238,4 +238,10 @@ def test_the_methods_claim_nothing_that_was_not_done(few):
     assert "long distances" not in text
     query = scgsne.tl.project(few, few, key_added="new", copy=True)
     assert "placed on the fixed g-SNE map" in map_methods("x", query.uns["new"])
+    old = pd.DataFrame(few.obsm["X_umap"], few.obs_names)[:30]
+    scgsne.tl.gsne(few, anchor=old, anchor_weight=2, density=1, flavor="0.2", n_iter=5)
+    text = map_methods("x", few.uns["gsne"])
+    assert all(
+        words in text for words in ["30 cells were held", "weight 2", "Narayan", "release 0.2", "earlier map and"]
+    )
     assert "[add how it was made]" in map_methods("x", {"params": {"n_neighbors": 3}})
