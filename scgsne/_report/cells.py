@@ -20,8 +20,10 @@ from .words import framed
 N_NEIGHBORS = 14  # as in the checks
 _KEPT_SHARE = 0.25  # of a sample is set aside for the rare groups
 _LEAST_COLUMNS = 50
-_FINE_VALUES = 2**20  # of the data; more are rounded coarsely, to keep the file small
-_FINE_STEP, _COARSE_STEP = 0.0005, 0.01  # of the distance to the last neighbour; a distance errs by 0.4 of a step
+_FINE_VALUES = 2**20  # of the data; more are rounded more coarsely, to keep the file small
+# The rounding step at that many values and at ten million, as a share of the distance to the last neighbour.
+# A distance errs by about 0.4 of a step.
+_STEPS = (0.0005, 0.025)
 _SHADES = 64
 _TRUST_COLORS = ["#b2182b", "#f4a259", "#a9c9dc", "#1f5f99"]
 _DISTANCE_COLORS = [(0, "#1a0b3b"), (0.12, "#8b1f74"), (0.28, "#e5543c"), (0.5, "#f9c474"), (1, "#dfe2e4")]
@@ -44,7 +46,7 @@ class PackedCells:
         labellings = [coloring.values.codes for coloring in colorings.values() if coloring.is_categorical]
         rows = sample_keeping_rare(labellings, max_cells, stream(seed, "report"))
         data, variance_kept = _rotated(subject.data[rows], seed)
-        step = _reach(data, seed) * (_FINE_STEP if data.size <= _FINE_VALUES else _COARSE_STEP)
+        step = _reach(data, seed) * np.interp(data.size, (_FINE_VALUES, 10 * _FINE_VALUES), _STEPS)
         payload = {
             "names": _deflated(json.dumps([subject.cell_names[row] for row in rows]).encode()),
             "maps": [
