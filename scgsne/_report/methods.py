@@ -116,6 +116,8 @@ def _additions(params: Mapping[str, Any]) -> list[str]:
         additions.append(f"the constant in the global similarities was set to {_FLOORS.get(floor, floor)}")
     if has_global_term and (tension := params.get("tension")):
         additions.append(f"long edges between cells with shared neighbours were penalised (tension {tension:g})")
+    if has_global_term and params.get("flavor") == "0.3" and (params["rescale"] or "clip_quantile" in params):
+        additions.append("clusters were gathered by a stronger attraction in a middle stage")
     if (ease := params.get("ease", 1)) != 1:
         additions.append(f"the global term was multiplied by {ease:.2g} in the last stage")
     if density := params.get("density"):

@@ -54,17 +54,20 @@ def computed(monkeypatch):
     spy(evidence.MapCheck, "run", "check")
     spy(evidence.LoopReport, "run", "loops")
     spy(evidence.Judge, "verdicts", "topology")
-    spy(survey, "find_neighbors", "search")
     monkeypatch.setattr(evidence, "_RESAMPLES", 3)
     monkeypatch.setattr(evidence.SamplingPlan.__init__, "__defaults__", (2, 20, 1, "nearest", 0, "auto"))
     return calls
 
 
-def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(computed, tmp_path):
-    adata = study()
+def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(computed, tmp_path, monkeypatch):
+    adata, searched, find = study(), [], survey.find_neighbors
+    monkeypatch.setattr(
+        survey, "find_neighbors", lambda cells, *more: searched.append(len(cells)) or find(cells, *more)
+    )
     with untouched(adata):
         page = report(adata, tmp_path / "report.html", bases=["good", "bad"])
-    assert sorted(computed) == ["check", "check", "loops", "search", "topology"]
+    assert sorted(computed) == ["check", "check", "loops", "topology"]
+    assert searched.count(adata.n_obs) == 1  # to confirm a loop, half of the cells are searched too
     assert page.path.read_text("utf-8") == page.html
     good, bad = re.split(" bad [✓~✕]", section(page, "verdict"))
     assert "Do not" not in good
@@ -109,7 +112,7 @@ def test_a_check_that_no_longer_holds_is_computed_again(checked, computed, chang
     change(checked)
     computed.clear()
     report(checked)
-    assert sorted(call for call in computed if call != "search") == again
+    assert sorted(computed) == again
 
 
 def test_a_map_of_noise_gets_no_approval(checked, computed):
