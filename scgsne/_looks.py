@@ -40,7 +40,7 @@ def heights(sizes: np.ndarray) -> np.ndarray:
 def heart(points: np.ndarray) -> np.ndarray:
     """Return the cell with a third of its group nearest around it. The median of a ring or of two islands is empty."""
     sample = thinned(points)
-    return sample[KDTree(sample).query(sample, [-(-len(sample) // 3)])[0].argmin()]
+    return sample[KDTree(sample).query(sample, [min(len(sample) // 3 + 2, len(sample))])[0].argmin()]
 
 
 def thinned(points: np.ndarray) -> np.ndarray:

@@ -95,7 +95,7 @@ def _neighborhoods(judged: JudgedMap) -> Claim:
 
 
 def _detail(recall: float) -> Claim:
-    detail = f"The map keeps {recall:.0%} of each cell's 10 nearest neighbours beside it."
+    detail = f"The map keeps {_rounded_down(recall):.0%} of each cell's 10 nearest neighbours beside it."
     if recall >= _RECALLS[0]:
         return Claim("yes", "Fine detail can be read.", detail)
     if recall >= _RECALLS[1]:
@@ -105,7 +105,7 @@ def _detail(recall: float) -> Claim:
 
 def _distances(judged: JudgedMap, scores: pd.Series | None) -> Claim:
     correlation = judged.global_.mean() if scores is None else scores["distance_correlation"]
-    detail = f"Their correlation with the data's is {correlation:.2f}."
+    detail = f"Their correlation with the data's is {_rounded_down(correlation):.2f}."
     if wrong := len(misplaced_pairs(judged.pairs, judged.scale)):
         detail += (
             f" Of {counted(len(judged.pairs), 'pair')} of groups, {wrong:,} {_are(wrong)} far too close or too far."
@@ -284,6 +284,11 @@ def _flagged(judged: JudgedMap, column: str) -> pd.DataFrame:
 
 def _loop_names(chosen: pd.Series) -> str:
     return listed(f"loop {number + 1}" for number in np.flatnonzero(chosen))
+
+
+def _rounded_down(score: float) -> float:
+    """A score just under a bound must not be shown as on it."""
+    return np.floor(100 * score + 1e-9) / 100
 
 
 def _quoted(group: str) -> str:
