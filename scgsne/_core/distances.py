@@ -39,9 +39,14 @@ def _fill_matrix(some: np.ndarray, points: np.ndarray, squared: np.ndarray) -> N
             squared[i, j] = total
 
 
-@kernel
 def squared_pair_distances(points: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    squared = np.empty(len(first))
+    squared = np.empty(len(first), points.dtype)
+    _fill_pairs(points, first.astype(np.uint32, copy=False), second.astype(np.uint32, copy=False), squared)
+    return squared
+
+
+@kernel
+def _fill_pairs(points: np.ndarray, first: np.ndarray, second: np.ndarray, squared: np.ndarray) -> None:
     for pair in range(len(first)):
         i, j = first[pair], second[pair]
         total = points.dtype.type(0)
@@ -49,7 +54,6 @@ def squared_pair_distances(points: np.ndarray, first: np.ndarray, second: np.nda
             offset = points[i, k] - points[j, k]
             total += offset * offset
         squared[pair] = total
-    return squared
 
 
 def squared_distances_to(queries: np.ndarray, points: np.ndarray, indices: np.ndarray) -> np.ndarray:

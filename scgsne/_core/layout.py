@@ -7,7 +7,7 @@ import numpy as np
 
 from .runtime.jit import inline, kernel
 
-_LANE_CELLS = 64
+Summary = tuple[tuple[float, float, float, float], ...]  # for each axis: the least, greatest, sum and sum of squares
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,21 @@ class Layout:
     mean_squared_distance: float
 
     @classmethod
-    def of(cls, positions: np.ndarray, block_summaries: list[np.ndarray] | None = None) -> Self:
+    def of(cls, positions: np.ndarray, block_summaries: list[Summary] | None = None) -> Self:
         """Measure `positions`, or combine what `summarize` found in each block of them."""
-        summary, spread = _combine(np.array(block_summaries or [summarize(positions)]), len(positions))
-        return cls(positions, summary[0], summary[1], tuple(summary[2].astype(np.float32)), spread)
+        summaries, n_cells = block_summaries or [summarize(positions)], len(positions)
+        by_axis = [list(zip(*axis, strict=True)) for axis in zip(*summaries, strict=True)][: positions.shape[1]]
+        lower, upper, centre, squares = zip(
+            *((min(a), max(b), sum(c) / n_cells, sum(d)) for a, b, c, d in by_axis), strict=True
+        )
+        scatter = sum(squares) - n_cells * sum(mean * mean for mean in centre)
+        return cls(
+            positions,
+            np.array(lower),
+            np.array(upper),
+            tuple(map(np.float32, centre)),
+            2 * abs(scatter) / (n_cells - 1),
+        )
 
     @property
     def extent(self) -> float:
@@ -39,42 +50,20 @@ class Layout:
 
 
 @kernel
-def summarize(positions: np.ndarray) -> np.ndarray:
-    """Return four rows: the least, greatest, sum and sum of squares along each axis."""
-    flat, n_axes = positions.ravel(), positions.shape[1]
-    # Each of several cells in a row has a summary of its own, so that the loop over them vectorises.
-    lanes = np.empty((4, _LANE_CELLS * n_axes))
-    summary = np.empty((4, n_axes))
-    for k in range(lanes.shape[1]):
-        lanes[0, k], lanes[1, k], lanes[2, k], lanes[3, k] = np.inf, -np.inf, 0, 0
-    for first in range(0, len(flat), lanes.shape[1]):
-        for k in range(min(lanes.shape[1], len(flat) - first)):
-            value = np.float64(flat[np.uint64(first + k)])
-            _merge(lanes, k, value, value, value, value * value)
-    for k in range(lanes.shape[1]):
-        if k < n_axes:
-            summary[0, k], summary[1, k], summary[2, k], summary[3, k] = np.inf, -np.inf, 0, 0
-        _merge(summary, k % n_axes, lanes[0, k], lanes[1, k], lanes[2, k], lanes[3, k])
-    return summary
+def summarize(positions: np.ndarray) -> Summary:
+    first = second = third = np.inf, -np.inf, 0.0, 0.0
+    for i in range(len(positions)):
+        first, second = _including(first, positions[i, 0]), _including(second, positions[i, 1])
+        third = _including(third, positions[i, 2]) if positions.shape[1] == 3 else third
+    return first, second, third
 
 
 @inline
-def _merge(summary: np.ndarray, k: int, least: float, greatest: float, total: float, squares: float) -> None:
-    summary[0, k] = least if least < summary[0, k] else summary[0, k]
-    summary[1, k] = greatest if greatest > summary[1, k] else summary[1, k]
-    summary[2, k] += total
-    summary[3, k] += squares
-
-
-@kernel
-def _combine(summaries: np.ndarray, n_cells: int) -> tuple[np.ndarray, float]:
-    """Return the bounds and the centre as rows, and the mean squared distance between cells."""
-    whole = summaries[0]
-    scatter = 0.0
-    for axis in range(whole.shape[1]):
-        for block in range(1, len(summaries)):
-            part = summaries[block]
-            _merge(whole, axis, part[0, axis], part[1, axis], part[2, axis], part[3, axis])
-        whole[2, axis] /= n_cells
-        scatter += whole[3, axis] - n_cells * (whole[2, axis] * whole[2, axis])
-    return whole, 2 * abs(scatter) / (n_cells - 1)
+def _including(summary: tuple[float, float, float, float], coordinate: np.float32) -> tuple[float, float, float, float]:
+    (least, greatest, total, squares), value = summary, float(np.float64(coordinate))
+    return (
+        value if value < least else least,
+        value if value > greatest else greatest,
+        total + value,
+        squares + value * value,
+    )

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from . import regimes
 from .distances import squared_distances_to
-from .inputs.affinities import joint_affinities
+from .inputs.affinities import average_along, joint_affinities
 from .inputs.long_distances import LongDistances
-from .inputs.preparation import PASSES, Preparation, average_along, without_wild_cells
+from .inputs.preparation import Preparation, without_wild_cells
 from .inputs.start import Start
 from .neighbors.finding import Neighbors
 from .ordering import graph_order, inverse, reordered
@@ -20,6 +20,7 @@ from .settings import Settings
 from .terms import TERMS
 from .terms.term import Given, Setup, Term
 
+_DENOISING_PASSES = 2
 _SAMPLED_PAIRS = 10_000
 
 
@@ -68,7 +69,7 @@ class Problem:
         )
         if settings.denoise:
             points = points if settings.clip_quantile is None else without_wild_cells(points, workers)
-            for _ in range(PASSES):
+            for _ in range(_DENOISING_PASSES):
                 points = average_along(affinities, points, workers)
         long_distances = LongDistances(points, Preparation.fit(points, settings, workers), workers)
         positions = start.place(long_distances, affinities, settings, workers)

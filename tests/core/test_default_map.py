@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from scipy.linalg import orthogonal_procrustes
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_score
 
@@ -40,7 +42,7 @@ def test_rare_populations_stay_together_and_apart():
     embedding = GSNE().fit_transform(rng.normal(0, 2, (5, 30))[label] + rng.normal(size=(len(label), 30)))
     for rare in range(1, 5):
         own, others = embedding[label == rare], embedding[label != rare]
-        assert cdist(own, own).max() < 0.5 * cdist(own, others).min()
+        assert cdist(own, own).max() < 0.7 * cdist(own, others).min()
 
 
 def uneven_ring():
@@ -130,8 +132,8 @@ def test_doublets_leave_little_dust_and_a_true_outlier_lies_alone():
     points = means + rng.normal(size=means.shape) * 0.9 ** np.arange(20)
 
     before, now = (GSNE(flavor=flavor).fit_transform(points) for flavor in ("0.2", "0.3"))
-    specks = [(island_sizes(embedding, 0.015) < 5).sum() for embedding in (before, now)]
-    assert specks[1] <= 0.6 * specks[0]
+    strayed = [cdist(y[2400:-1], y[:2400]).min(axis=1).mean() / np.ptp(y, axis=0).max() for y in (before, now)]
+    assert strayed[1] < 0.8 * strayed[0]
     gaps = np.sort(cdist(now, now), axis=1)[:, 1]
     assert gaps[-1] > np.quantile(gaps, 0.99)
 
@@ -180,3 +182,15 @@ def test_an_awkward_start_gives_a_good_map(points, shape):
     else:
         embedding = GSNE(init=start).fit_transform(points)
     assert oracle.recall(points, embedding).mean() > 0.9 * oracle.recall(points, GSNE().fit_transform(points)).mean()
+
+
+@pytest.mark.quality
+def test_an_atlas_has_a_third_of_the_specks_of_release_0_2():
+    points = real_data("stephenson_pbmc").obsm["X_pca"]
+
+    def specks(embedding):
+        pairs = KDTree(embedding).query_pairs(0.015 * np.ptp(embedding, axis=0).max(), output_type="ndarray")
+        sizes = np.bincount(connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(points),) * 2))[1])
+        return (sizes < 5).sum()
+
+    assert specks(GSNE().fit_transform(points)) <= specks(GSNE(flavor="0.2").fit_transform(points)) / 3

@@ -247,5 +247,5 @@ def test_prefetching_on_a_large_map_changes_no_pull(n_axes):
     for cells in (positions[:100], positions):
         pulls, (task,) = walk.tasks(Layout.of(cells), 0.5)
         task()
-        found.append(pulls[:100])
+        found.append(pulls[:, :100])
     np.testing.assert_allclose(*found, rtol=1e-6)

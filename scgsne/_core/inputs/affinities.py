@@ -1,4 +1,4 @@
-"""P: t-SNE's perplexity-calibrated, symmetrised affinities."""
+"""P: t-SNE's perplexity-calibrated, symmetrised affinities, and what is read along their edges."""
 
 import math
 from functools import partial
@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
+from .. import regimes
 from ..neighbors.finding import Neighbors
 from ..ordering import inverse, reordered
-from ..runtime.jit import inline, kernel
 from ..runtime.workers import Workers, blocks, few_blocks
 
 _LAST_STEP = 1e-3  # Newton's method squares the error, so the result of so short a step needs no check
+_MOST_LOG_PRECISION, _MOST_EXPONENT = 80.0, np.float32(60)  # keep float32 from overflow and from subnormals
 _NEGLIGIBLE = 1e-15  # dropped, since products of smaller weights are subnormal floats, which are slow
 
 
@@ -62,76 +63,87 @@ def _conditional(neighbors: Neighbors, workers: Workers) -> sparse.csr_array:
     return sparse.csr_array((weights.ravel(), neighbors.indices.ravel(), row_starts), (n_cells, n_cells))
 
 
-@kernel
 def calibrate(squared_distances: np.ndarray, perplexity: float, weights: np.ndarray) -> None:
     """Fill each row with Gaussian weights that sum to 1 and have this perplexity, or the nearest possible."""
-    gaps = np.empty(squared_distances.shape[1])
-    for i in range(len(weights)):
-        nearest = np.inf
-        for j in range(len(gaps)):
-            nearest = min(nearest, squared_distances[i, j])
-        for j in range(len(gaps)):
-            gaps[j] = squared_distances[i, j] - nearest
-        precision = _fit_precision(gaps, math.log(perplexity))
-        total = 0.0
-        for j in range(len(gaps)):
-            gaps[j] = math.exp(-precision * gaps[j]) if gaps[j] < np.inf else 0.0
-            total += gaps[j]
-        for j in range(len(gaps)):
-            weights[i, j] = gaps[j] / total if gaps[j] > _NEGLIGIBLE * total else 0.0
+    is_edge = squared_distances < np.inf
+    gaps = np.where(is_edge, squared_distances, np.float32(0))
+    gaps -= np.where(is_edge, squared_distances.min(axis=1, keepdims=True), np.float32(0))
+    gaps /= np.maximum(gaps.max(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+    found = _gaussian(gaps, is_edge, _fit_precision(gaps, is_edge, math.log(perplexity)))
+    found /= np.maximum(found.sum(axis=1, keepdims=True), 1)
+    np.multiply(found, found > _NEGLIGIBLE, out=weights)
 
 
-@inline
-def _fit_precision(gaps: np.ndarray, entropy: float) -> float:
-    """Newton's method on the logarithm of the precision, kept inside a shrinking bracket."""
-    count, _, variance = _moments(gaps, 0.0)
-    if not variance > 0:
-        return 1.0
-    guess = 0.5 * math.log(2 * max(math.log(count) - entropy, 0.1) / variance)  # right for Gaussian gaps
-    low, high = guess - 30, guess + 90
+def _fit_precision(gaps: np.ndarray, is_edge: np.ndarray, entropy: float) -> np.ndarray:
+    """Newton's method on the logarithm of each row's precision, kept inside a shrinking bracket."""
+    count, _, variance = _moments(gaps, is_edge.astype(np.float32))
+    guesses = 0.5 * np.log(2 * np.maximum(np.log(count) - entropy, 0.1) / np.maximum(variance, 1e-30))  # if Gaussian
+    rows = np.flatnonzero(variance > 0)
+    guess, low, high = guesses[rows], guesses[rows] - 30, np.full(len(rows), _MOST_LOG_PRECISION)
     for _ in range(100):
-        precision = math.exp(guess)
-        total, mean, variance = _moments(gaps, precision)
-        excess = math.log(total) + precision * mean - entropy
-        low, high = (guess, high) if excess > 0 else (low, guess)
-        step = max(-3.0, min(3.0, excess / max(precision * precision * variance, 1e-12)))
-        guess += step
-        if abs(step) < _LAST_STEP or high - low < 1e-9:
+        scaled = gaps[rows] * np.exp(guess).astype(np.float32)[:, None]
+        np.minimum(scaled, _MOST_EXPONENT, out=scaled)
+        total, mean, variance = _moments(scaled, np.exp(-scaled) * is_edge[rows])
+        excess = np.log(total) + mean - entropy
+        low, high = np.where(excess > 0, guess, low), np.where(excess > 0, high, guess)
+        step = np.clip(excess / np.maximum(variance, 1e-12), -3, 3)
+        guesses[rows] = guess = np.minimum(guess + step, _MOST_LOG_PRECISION)
+        goes_on = (np.abs(step) >= _LAST_STEP) & (high - low >= 1e-6)
+        guess = np.where((low < guess) & (guess < high), guess, (low + high) / 2)
+        if not len(rows := rows[goes_on]):
             break
-        if not low < guess < high:
-            guess = (low + high) / 2
-    return math.exp(guess)
+        guess, low, high = guess[goes_on], low[goes_on], high[goes_on]
+    return np.exp(guesses).astype(np.float32)
 
 
-@inline
-def _moments(gaps: np.ndarray, precision: float) -> tuple[float, float, float]:
-    """Return the sum of the weights, and the mean and variance of the gaps under them."""
-    total = first = second = 0.0
-    for gap in gaps:
-        if gap < np.inf:
-            weight = math.exp(-precision * gap) if precision else 1.0
-            total += weight
-            first += weight * gap
-            second += weight * gap * gap
-    mean = first / total
-    return total, mean, second / total - mean * mean
+def _gaussian(gaps: np.ndarray, is_edge: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    return np.exp(-np.minimum(gaps * precisions[:, None], _MOST_EXPONENT)) * is_edge
+
+
+def _moments(gaps: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each row's sum of weights, at least 1, and the mean and variance of its gaps under them."""
+    total, weighted = np.maximum(np.einsum("ij->i", weights), 1).astype(np.float64), weights * gaps
+    mean = np.einsum("ij->i", weighted) / total
+    return total, mean, np.einsum("ij,ij->i", weighted, gaps) / total - mean * mean
 
 
 def strongest_among(affinities: sparse.csr_array, is_drawn: np.ndarray, workers: Workers) -> np.ndarray:
     """Return each cell's drawn neighbour of the highest affinity, or the cell itself if it is drawn or has none."""
-    edges = affinities.indptr, affinities.indices, affinities.data
-    return np.concatenate(
-        workers.map(lambda rows: _strongest(edges, is_drawn, rows.start, rows.stop), blocks(len(is_drawn)))
+    strongest = np.arange(len(is_drawn))
+
+    def fill(rows: slice) -> None:
+        edges = rows_of(affinities, rows)
+        weights, sizes = edges.data * is_drawn[edges.indices], np.diff(edges.indptr)
+        chosen = np.flatnonzero((weights == np.repeat(_row_maxima(weights, edges.indptr), sizes)) & (weights > 0))
+        strongest[rows][edges.indptr.searchsorted(chosen, "right") - 1] = edges.indices[chosen]
+
+    workers.map(fill, blocks(len(is_drawn)))
+    return np.where(is_drawn, np.arange(len(is_drawn)), strongest)
+
+
+def average_along(affinities: sparse.csr_array, points: np.ndarray, workers: Workers) -> np.ndarray:
+    """Return each cell's neighbours' mean under P, itself counted as much as the nearest."""
+    move, means = min(1.0, len(points) / regimes.FEW_CELLS), np.empty_like(points)
+
+    def fill(rows: slice) -> None:
+        edges = rows_of(affinities, rows)
+        totals = edges.sum(axis=1).astype(np.float64)
+        shares = move / np.maximum(totals + _row_maxima(edges.data, edges.indptr), 1e-300)
+        np.multiply(edges @ points, shares.astype(points.dtype)[:, None], out=means[rows])
+        means[rows] += points[rows] * (1 - shares * totals).astype(points.dtype)[:, None]
+
+    workers.map(fill, blocks(len(points)))
+    return means
+
+
+def rows_of(matrix: sparse.csr_array, rows: slice) -> sparse.csr_array:
+    """Return `matrix[rows]`, which SciPy would sift entry by entry."""
+    starts = matrix.indptr[rows.start : rows.stop + 1]
+    entries = slice(starts[0], starts[-1])
+    return sparse.csr_array(
+        (matrix.data[entries], matrix.indices[entries], starts - starts[0]), (len(starts) - 1, matrix.shape[1])
     )
 
 
-@kernel
-def _strongest(edges: tuple[np.ndarray, ...], is_drawn: np.ndarray, first: int, last: int) -> np.ndarray:
-    row_starts, neighbors, weights = edges
-    nearest = np.arange(first, last)
-    for i in range(first, last):
-        highest = np.inf if is_drawn[i] else 0.0
-        for edge in range(row_starts[i], row_starts[i + 1]):
-            if is_drawn[neighbors[edge]] and weights[edge] > highest:
-                nearest[i - first], highest = neighbors[edge], weights[edge]
-    return nearest
+def _row_maxima(weights: np.ndarray, row_starts: np.ndarray) -> np.ndarray:
+    return np.where(np.diff(row_starts) > 0, np.maximum.reduceat(np.append(weights, np.float32(0)), row_starts[:-1]), 0)

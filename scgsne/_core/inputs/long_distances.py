@@ -8,7 +8,6 @@ from sklearn.decomposition import PCA
 
 from .. import regimes
 from ..distances import squared_distance_matrix, squared_pair_distances
-from ..runtime.jit import kernel
 from ..runtime.workers import Workers, blocks, serial_blas
 from ..sampling import sample_cells, stream
 from .preparation import Preparation
@@ -58,7 +57,7 @@ class LongDistances:
         if unit.dtype == np.float16:  # which Numba cannot read
             unit = unit[np.append(first, second)].astype(np.float32)
             first, second = np.arange(len(unit)).reshape(2, -1)
-        return self._offset + self._slope * squared_pair_distances(unit, first, second)
+        return self._offset + np.float64(self._slope) * squared_pair_distances(unit, first, second)
 
     def weight_matrix(self, workers: Workers) -> np.ndarray:
         weights = squared_distance_matrix(self._unit, workers)
@@ -75,7 +74,10 @@ class LongDistances:
 
         def fill(rows: slice) -> None:
             unit = self.preparation.to_unit(points[rows])
-            _fill_charges(unit, self._axes, charges[rows])
+            charges[rows, 0], charges[rows, 1] = 1, np.einsum("ij,ij->i", unit, unit)
+            charges[rows, 2:] = np.einsum(
+                "ij,kj->ik", unit, self._axes
+            )  # BLAS's rounding of a row depends on the others
             if units is not None:
                 units[rows] = unit
 
@@ -105,18 +107,3 @@ def principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
     with serial_blas(), np.errstate(invalid="ignore", divide="ignore"):  # a sample may have no variance to share out
         pca = PCA(min(count, *sample.shape), random_state=0).fit(sample.astype(np.float64))
     return np.ascontiguousarray(pca.components_, np.float32)
-
-
-@kernel
-def _fill_charges(unit: np.ndarray, axes: np.ndarray, charges: np.ndarray) -> None:
-    # Not a matrix product, whose rounding of one row depends on how many there are.
-    for i in range(len(unit)):
-        norm = np.float32(0)
-        for k in range(unit.shape[1]):
-            norm += unit[i, k] * unit[i, k]
-        charges[i, 0], charges[i, 1] = 1, norm
-        for axis in range(len(axes)):
-            score = np.float32(0)
-            for k in range(unit.shape[1]):
-                score += unit[i, k] * axes[axis, k]
-            charges[i, 2 + axis] = score

@@ -12,7 +12,7 @@ from ..._errors import InputError, warn
 from ..runtime.workers import Workers, serial_blas
 from ..sampling import sample_cells, stream
 from ..settings import Settings
-from .affinities import strongest_among
+from .affinities import average_along, strongest_among
 from .long_distances import LongDistances
 
 # Parts copies of a cell, and gives an input of one feature a second direction to move in.
@@ -20,6 +20,7 @@ _JITTER = 1e-3
 _WIDEST_PER_ROOT_CELL, _WIDEST_FOR_FEW = 3, 200  # several times the width of a finished map
 _REGRESSED_CELLS, _RIDGE = 5000, 1e-3  # the components' variances sum to about a half
 _MAX_COORDINATE = 1e5  # float32 still resolves a hundredth of a unit
+_ASTRAY = 0.7  # of the map's radius, where the anchor's pull begins to fall
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,10 @@ def _filled_in(
         with serial_blas():
             predicted = Ridge(_RIDGE * len(old)).fit(components[old], anchors[old]).predict(components[lost])
         positions[lost] = predicted
-    return positions
+    # A cell whose neighbours now lie far from its old place begins among them, or it could not cross the map.
+    settled = average_along(affinities, average_along(affinities, positions, workers), workers)
+    is_astray = np.square(settled - positions).sum(axis=1) > _ASTRAY**2 * positions.var(axis=0).sum()
+    return np.where(is_astray[:, None], settled, positions)
 
 
 def _unfolded(positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..layout import Layout
 from ..runtime.jit import kernel
-from ..runtime.simd import four, load_four, store
+from ..runtime.simd import four, load_four, store, total
 from ..runtime.workers import Workers
 from .convolution import Convolution
-from .grid import Mesh, gather, locate, spline
+from .grid import Mesh, locate, spline, spline_slope
 
 SPACING = 0.65
 _ROUGHEST_SPACING = 1.6  # in rough iterations; only the last ones decide who ends up beside whom
@@ -46,15 +46,15 @@ class CauchySolver:
         if self._convolution is None or not self._convolution.suits(mesh):
             reach = _SHORT_REACH if self._wraps and layout.extent > _WIDE_EXTENT else 1.0
             self._convolution = Convolution(mesh, lambda squared: 1 / (1 + squared), reach)
-        charges = np.empty(mesh.shape, np.float32)
+        charges = np.zeros(mesh.shape, np.float32)
         # Every band passes over all cells, so there are none for the threads that are busy with the attraction.
         bands = mesh.bands(positions, (self._workers.count + 1) // 2)
         self._workers.map(lambda band: _spread(positions, mesh.frame, band, charges), bands)
         potential = self._convolution(charges, self._workers)
         own_potential, ripple = self._convolution.self_potential
-        total = _inner_product(charges, potential) - len(positions) * own_potential
+        z = float(np.einsum("ij,ij->i", charges, potential).sum(dtype=np.float64)) - len(positions) * own_potential
         # By Jensen's inequality Z is at least this, and the mesh's error can exceed the Z of a few scattered cells.
-        return Potential(mesh, potential, ripple, max(total, layout.n_pairs / (1 + layout.mean_squared_distance)))
+        return Potential(mesh, potential, ripple, max(z, layout.n_pairs / (1 + layout.mean_squared_distance)))
 
 
 def _fit_spacing(spacing: float, node_budget: float, layout: Layout) -> float:
@@ -70,7 +70,6 @@ def _fit_spacing(spacing: float, node_budget: float, layout: Layout) -> float:
 @kernel
 def _spread(positions: np.ndarray, frame: np.ndarray, band: tuple[int, int], charges: np.ndarray) -> None:
     top, bottom = band
-    charges[top:bottom] = 0
     origin0, origin1, inverse_spacing = frame[0], frame[1], frame[2]
     for i in range(len(positions)):
         row, t0 = locate(positions[i, 0], origin0, inverse_spacing, charges.shape[0])
@@ -84,17 +83,6 @@ def _spread(positions: np.ndarray, frame: np.ndarray, band: tuple[int, int], cha
 
 
 @kernel
-def _inner_product(charges: np.ndarray, potential: np.ndarray) -> float:
-    total = 0.0
-    for row in range(charges.shape[0]):
-        in_row = np.float32(0)
-        for column in range(charges.shape[1]):
-            in_row += charges[row, column] * potential[row, column]
-        total += float(in_row)
-    return total
-
-
-@kernel
 def _push(
     cells: np.ndarray, potential: np.ndarray, frame: np.ndarray, ripple: float, strength: float, gradient: np.ndarray
 ) -> None:
@@ -103,8 +91,13 @@ def _push(
     own = np.float32(16 * ripple) * frame[2]
     one = np.float32(1)
     for i in range(len(cells)):
-        g0, g1 = gather(potential, frame, cells[i, 0], cells[i, 1])
-        t0 = locate(cells[i, 0], frame[0], frame[2], potential.shape[0])[1]
-        t1 = locate(cells[i, 1], frame[1], frame[2], potential.shape[1])[1]
+        row, t0 = locate(cells[i, 0], frame[0], frame[2], potential.shape[0])
+        column, t1 = locate(cells[i, 1], frame[1], frame[2], potential.shape[1])
+        down, down_slope = spline(t0), spline_slope(t0)
+        values = slopes = four(0)  # in each of the four columns
+        for a in range(4):
+            nodes = load_four(potential, (row + a, column))
+            values, slopes = four(down[a]) * nodes + values, four(down_slope[a]) * nodes + slopes
+        g0, g1 = total(slopes * spline(t1)) * frame[2], total(values * spline_slope(t1)) * frame[2]
         gradient[i, 0] += np.float32(strength) * (g0 + own * t0 * (one - t0) * (one - t0 - t0))
         gradient[i, 1] += np.float32(strength) * (g1 + own * t1 * (one - t1) * (one - t1 - t1))

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..runtime.jit import inline
-from ..runtime.simd import Vector, four, load_four
+from ..runtime.simd import Vector, four
 
 MARGIN_NODES = 5  # a spline reaches two nodes to each side; one more absorbs rounding
 
@@ -58,7 +58,8 @@ def locate(
 ) -> tuple[int, np.float32]:
     """Return the first of a cell's four nodes along an axis, and how far it lies past the second."""
     place = (coordinate - origin) * inverse_spacing
-    node = min(max(int(place), 1), n_nodes - 3)
+    node = int(place) if place > 1 else 1
+    node = node if node < n_nodes - 3 else n_nodes - 3
     return node - 1, place - np.float32(node)
 
 
@@ -70,22 +71,3 @@ def spline(t: np.float32) -> Vector:
 @inline
 def spline_slope(t: np.float32) -> Vector:
     return (four(_SLOPE[0]) * four(t) + four(_SLOPE[1])) * four(t) + four(_SLOPE[2])
-
-
-@inline
-def gather(potential: np.ndarray, frame: np.ndarray, y0: np.float32, y1: np.float32) -> tuple[np.float32, np.float32]:
-    """Return the gradient of a potential at one point."""
-    row, t0 = locate(y0, frame[0], frame[2], potential.shape[0])
-    column, t1 = locate(y1, frame[1], frame[2], potential.shape[1])
-    down, down_slope = spline(t0), spline_slope(t0)
-    values = slopes = four(0)  # in each of the four columns
-    for a in range(4):
-        nodes = load_four(potential, (row + a, column))
-        values, slopes = four(down[a]) * nodes + values, four(down_slope[a]) * nodes + slopes
-    return _dot(slopes, spline(t1)) * frame[2], _dot(values, spline_slope(t1)) * frame[2]
-
-
-@inline
-def _dot(a: Vector, b: Vector) -> np.float32:
-    products = a * b + four(0)
-    return (products[0] + products[2]) + (products[1] + products[3])

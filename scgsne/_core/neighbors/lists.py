@@ -23,7 +23,7 @@ class Lists:
         n_lists = 1 if single or len(points) <= regimes.EXACT_SEARCH_CELLS else len(points) // _CELLS_PER_LIST
         self.units = Units(points)
         self.points = self.units.convert(points, workers)
-        self.parted = part_copies(self.points)
+        self.parted = part_copies(self.points, workers)
         # Ties go to the cell that a search meets first, which must not be the one in the lowest row.
         shuffle = stream(0, "ties").permutation(len(points)).astype(np.int32)
         with serial_faiss():

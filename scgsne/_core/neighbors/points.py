@@ -5,7 +5,6 @@ Copies would all share one list of the search, and all choose the same neighbour
 
 import numpy as np
 
-from ..runtime.jit import kernel
 from ..runtime.simd import LANES
 from ..runtime.workers import Workers, blocks
 from ..sampling import sample_cells, stream
@@ -15,9 +14,10 @@ _LEAST_PARTING = 2.0**-30  # for copies at the origin; typical cells lie about 1
 _FARTHEST = 1e15  # its square fits float32
 
 
-def part_copies(points: np.ndarray) -> np.ndarray:
+def part_copies(points: np.ndarray, workers: Workers) -> np.ndarray:
     """Return float32 `points` with each copy moved a little at random, or the same array if there is none."""
-    hashes = _hash_rows(points.view(np.uint32))
+    bits, factors = points.view(np.uint32), stream(0, "hash").integers(2**64, size=points.shape[1], dtype=np.uint64)
+    hashes = np.concatenate(workers.map(lambda rows: bits[rows] @ factors, blocks(len(points))))
     ordered = np.sort(hashes)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if not repeated.size:
@@ -27,17 +27,6 @@ def part_copies(points: np.ndarray) -> np.ndarray:
     parted = points.copy()
     parted[copies] += reach * stream(0, "copies").standard_normal((len(copies), points.shape[1]), np.float32)
     return parted
-
-
-@kernel
-def _hash_rows(bits: np.ndarray) -> np.ndarray:
-    hashes = np.empty(len(bits), np.uint64)
-    for i in range(len(bits)):
-        state = np.uint64(0)
-        for k in range(bits.shape[1]):
-            state = (state ^ (state >> np.uint64(29)) ^ np.uint64(bits[i, k])) * np.uint64(0x9E3779B97F4A7C15)
-        hashes[i] = state
-    return hashes
 
 
 class Units:

@@ -108,7 +108,7 @@ def _renumbered(rows: Rows, order: np.ndarray, workers: Workers) -> Rows:
 def search_all_pairs(points: np.ndarray, count: int, workers: Workers) -> Rows:
     """Return each cell's nearest. The product is taken in float64, which has digits to spare."""
     points = Units(points).convert(points, workers)
-    shuffle, parted = stream(0, "ties").permutation(len(points)).astype(np.int32), part_copies(points)
+    shuffle, parted = stream(0, "ties").permutation(len(points)).astype(np.int32), part_copies(points, workers)
     cells = _with_norms(parted[shuffle].astype(np.float64))
     indices, squared = np.empty((len(cells), count), np.int32), np.empty((len(cells), count), np.float32)
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..._errors import InputError
-from ..layout import Layout, summarize
+from ..layout import Layout, Summary, summarize
 from ..ordering import inverse, spatial_order
 from ..problem import Problem
 from ..runtime.jit import inline, kernel
@@ -52,21 +52,23 @@ def descend(
     gradient: Gradient, start: np.ndarray, floor: Floor, stage: Stage, workers: Workers, tick: Callable[[], object]
 ) -> tuple[np.ndarray, Floor]:
     """Return the positions and the floor after one stage."""
-    layout = Layout.of(start[gradient.order])
+    layout, floor = Layout.of(workers.take(start, gradient.order)), floor.renumbered(gradient.place_of)
     moved = np.empty_like(start)  # a second buffer, since other blocks still read the first
     velocity, gains = np.zeros_like(start), np.ones_like(start)
-    pace = stage.learning_rate, stage.momentum
+    pace = np.float32(stage.learning_rate), np.float32(stage.momentum)
     row_blocks = iteration_blocks(len(start))
 
-    def advance(plan: Plan, rows: slice) -> np.ndarray:
+    def advance(plan: Plan, rows: slice) -> Summary:
         slopes = np.zeros((rows.stop - rows.start, start.shape[1]), start.dtype)
         plan.add_to(slopes, rows)
-        _step(layout.positions[rows], slopes, pace, velocity[rows], gains[rows], moved[rows])
+        if _speed_up(slopes.reshape(-1), pace, velocity[rows].reshape(-1), gains[rows].reshape(-1)):
+            _cut_long_steps(velocity[rows])
+        np.add(layout.positions[rows], velocity[rows], out=moved[rows])
         return summarize(moved[rows])
 
     for iteration in range(stage.n_iter):
         if iteration % _FLOOR_INTERVAL == 0:
-            floor = floor.following(layout, gradient.place_of)
+            floor = floor.following(layout)
         plan = gradient.plan(State(layout, iteration, floor.value))
         workers.run(plan.tasks)
         summaries = workers.map(partial(advance, plan), row_blocks)
@@ -74,9 +76,9 @@ def descend(
         if not math.isfinite(layout.mean_squared_distance):
             raise _diverged(stage)
         tick()
-    if np.mean(np.linalg.norm(velocity, axis=1) > 0.99 * MAX_STEP) > _RUNAWAY_SHARE:
+    if np.mean(np.linalg.norm(velocity[:: 1 + len(start) // 10_000], axis=1) > 0.99 * MAX_STEP) > _RUNAWAY_SHARE:
         raise _diverged(stage)
-    return layout.positions[gradient.place_of], floor
+    return workers.take(layout.positions, gradient.place_of), floor.renumbered(gradient.order)
 
 
 def _diverged(stage: Stage) -> InputError:
@@ -91,31 +93,23 @@ def accelerate(
     gradient: np.float32, rate: np.float32, momentum: np.float32, velocity: np.float32, gain: np.float32
 ) -> tuple[np.float32, np.float32]:
     """Return one coordinate's next velocity and gain. The gain grows while it keeps going downhill."""
-    gain = gain + _GAIN_STEP if gradient * velocity < 0 else max(gain * _GAIN_DECAY, _LEAST_GAIN)
+    decayed = gain * _GAIN_DECAY
+    gain = gain + _GAIN_STEP if gradient * velocity < 0 else decayed if decayed > _LEAST_GAIN else _LEAST_GAIN
     return momentum * velocity - rate * gain * gradient, gain
 
 
 @kernel
-def _step(
-    cells: np.ndarray,
-    gradient: np.ndarray,
-    pace: tuple[float, float],
-    velocity: np.ndarray,
-    gains: np.ndarray,
-    moved: np.ndarray,
-) -> None:
-    slopes, speeds, factors = gradient.ravel(), velocity.ravel(), gains.ravel()
+def _speed_up(slopes: np.ndarray, pace: tuple[np.float32, ...], speeds: np.ndarray, gains: np.ndarray) -> np.int32:
+    """Return how many coordinates may now be too quick."""
     n_quick = np.int32(0)
     for k in range(len(slopes)):
-        speeds[k], factors[k] = accelerate(slopes[k], np.float32(pace[0]), np.float32(pace[1]), speeds[k], factors[k])
+        speeds[k], gains[k] = accelerate(slopes[k], pace[0], pace[1], speeds[k], gains[k])
         n_quick += abs(speeds[k]) > _SAFE_SPEED
-    for i in range(len(cells) if n_quick else 0):
-        v0, v1, v2 = velocity[i, 0], velocity[i, 1], velocity[i, 2] if cells.shape[1] == 3 else np.float32(0)
-        squared = v0 * v0 + v1 * v1 + v2 * v2
-        if squared > MAX_STEP * MAX_STEP:
-            shrink = MAX_STEP / math.sqrt(squared) if squared < np.inf else np.nan
-            for axis in range(cells.shape[1]):
-                velocity[i, axis] *= shrink
-    before, after = cells.ravel(), moved.ravel()
-    for k in range(len(speeds)):
-        after[k] = before[k] + speeds[k]
+    return n_quick
+
+
+def _cut_long_steps(velocity: np.ndarray) -> None:
+    quick = np.flatnonzero(np.abs(velocity) > _SAFE_SPEED) // velocity.shape[1]
+    with np.errstate(over="ignore", invalid="ignore"):  # a run that diverges is refused by its positions
+        lengths = np.linalg.norm(velocity[quick], axis=1, keepdims=True)
+        velocity[quick] *= np.where(lengths < np.inf, np.minimum(MAX_STEP / lengths, 1), np.nan)

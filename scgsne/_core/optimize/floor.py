@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
+from ..distances import squared_pair_distances
 from ..inputs.long_distances import LongDistances
 from ..layout import Layout
-from ..runtime.jit import kernel
 from ..sampling import random_pairs
 from ..settings import Settings
 
@@ -23,8 +23,11 @@ class Floor:
 
     value: float
 
-    def following(self, layout: Layout, place_of: np.ndarray) -> Self:
-        """Return the floor for a map in which cell i of the input is row `place_of[i]`."""
+    def renumbered(self, place_of: np.ndarray) -> Self:
+        """Return the floor for a map in which cell i is row `place_of[i]`."""
+        return self
+
+    def following(self, layout: Layout) -> Self:
         return self
 
     def resuming(self, earlier: Self) -> Self:
@@ -46,11 +49,18 @@ class FittedFloor(Floor):
     def of(cls, long_distances: LongDistances, raised_by: float, rng: np.random.Generator) -> Self:
         first, second = random_pairs(len(long_distances.charges), _PAIRS, rng)
         weights = long_distances.pair_weights(first, second)
-        return cls(1.0, _FIRST_SHARE, raised_by, first, second, weights / weights.sum())
+        return cls(1.0, _FIRST_SHARE, raised_by, first, second, (weights / weights.sum()).astype(np.float32))
 
-    def following(self, layout: Layout, place_of: np.ndarray) -> Self:
-        floor = max(1.0, self.share * layout.mean_squared_distance)
-        balance = _balance(layout.positions, place_of, (self.first, self.second), self.weights, floor)
+    def renumbered(self, place_of: np.ndarray) -> Self:
+        return replace(
+            self, first=place_of[self.first].astype(np.uint32), second=place_of[self.second].astype(np.uint32)
+        )
+
+    def following(self, layout: Layout) -> Self:
+        """Weigh mean(s² + d²) against Σ p̂ / (s² + d²), over the same pairs so that their sampling errors cancel."""
+        similarities = squared_pair_distances(layout.positions, self.first, self.second)
+        similarities += np.float32(max(1.0, self.share * layout.mean_squared_distance))
+        balance = float(similarities.mean() * (self.weights / similarities).sum())
         share = min(max(self.share * balance**2, _LEAST_SHARE), _GREATEST_SHARE)
         return replace(self, value=max(1.0, self.raised_by * share * layout.mean_squared_distance), share=share)
 
@@ -62,19 +72,3 @@ def first_floor(settings: Settings, long_distances: LongDistances, rng: np.rando
     if isinstance(settings.floor, str):
         return FittedFloor.of(long_distances, _AUTO_RAISE if settings.floor == "auto" else 1.0, rng)
     return Floor(settings.floor)
-
-
-@kernel
-def _balance(
-    positions: np.ndarray, place_of: np.ndarray, pairs: tuple[np.ndarray, ...], weights: np.ndarray, floor: float
-) -> float:
-    """Return mean(s² + d²) · Σ p̂ / (s² + d²), over the same pairs so that their sampling errors cancel."""
-    total = inverse_total = 0.0
-    for pair in range(len(weights)):
-        i, j = np.uint32(place_of[np.uint64(pairs[0][pair])]), np.uint32(place_of[np.uint64(pairs[1][pair])])
-        d0, d1 = positions[i, 0] - positions[j, 0], positions[i, 1] - positions[j, 1]
-        d2 = positions[i, 2] - positions[j, 2] if positions.shape[1] == 3 else np.float32(0)
-        similarity = floor + (d0 * d0 + d1 * d1 + d2 * d2)
-        total += similarity
-        inverse_total += weights[pair] / similarity
-    return total / len(weights) * inverse_total

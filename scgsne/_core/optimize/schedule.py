@@ -14,19 +14,16 @@ from ..terms.term import Stage
 from .descent import Gradient, descend
 from .ease import ease_for
 from .floor import Floor, first_floor
-from .sketch import Sketch
+from .sketch import Sketch, at_full_size
 
 _EXAGGERATED_ITERATIONS = _SETTLING_ITERATIONS = 100  # at most, and at least
 _GATHERING = 1.8  # the exaggeration between the early stage and the last
 _MOMENTUM = 0.8
-_MOMENTUM_UNDER_TENSION = 0.9  # tension slows the spreading of the map, and a narrow map keeps fewer neighbours
-_MOMENTUM_AFTER_A_SKETCH = 0.9  # few iterations are left for the map to spread; at 0.95 it no longer settles
-_HASTE = 1.2
-_ANCHORED_SPREAD = (
-    3.0  # times N^¼, about the spread of a finished map. Exaggeration first would cost 4% of the neighbours
-)
-_LEAST_SKETCHED_ITERATIONS = 100
-_WHOLE_SHARE = 0.35  # of the iterations, which are run on all cells after a sketch
+_LATE_MOMENTUM = 0.9  # under tension or after a sketch, for a narrow map keeps fewer neighbours. At 0.93 none settles
+_HASTE, _HASTE_AFTER_A_SKETCH = 1.2, 3.6  # times the learning rate that is stable on a small map
+_HASTY_LAM = 5.0  # past it haste fades, since a map that λ collapses is as stiff as a small one
+_LEAST_SKETCHED_ITERATIONS = 50
+_LEAST_OWN_SHARE = 0.26  # of the iterations, which are run on all cells after a sketch
 
 
 class Run:
@@ -35,12 +32,12 @@ class Run:
         self._rng = stream(settings.random_state, "descent")
         # A floor that is given asks for a cost that is fixed.
         self._eases = bool(lam) and settings.defaults.has_three_stages and isinstance(settings.floor, str)
-        self._momentum = _MOMENTUM_UNDER_TENSION if lam and settings.tension else _MOMENTUM
+        self._momentum = _LATE_MOMENTUM if lam and settings.tension else _MOMENTUM
 
     def optimize(self, problem: Problem) -> tuple[np.ndarray, Floor]:
         """Return the positions and the floor after `n_iter` iterations. `settings` then holds the ease."""
         n_iter = self.settings.n_iter
-        n_last = round(_WHOLE_SHARE * n_iter)
+        n_last = _own_iterations(problem, n_iter)
         sketched = self._from_sketch(problem, n_iter - n_last)
         n_last = n_last if sketched else n_iter - n_iter // 2
         positions, floor = sketched or self._lay_out(problem, n_iter - n_last)
@@ -54,8 +51,8 @@ class Run:
         settings = self.settings
         n_early = min(_EXAGGERATED_ITERATIONS, settings.n_iter // 5, n_iter)
         floor = first_floor(settings, problem.long_distances, self._rng)
-        if problem.start_name == "anchor":  # the old map is laid out already
-            start = problem.start * np.float32(_ANCHORED_SPREAD * len(problem.start) ** 0.25)
+        if problem.start_name == "anchor":  # laid out already; exaggeration would cost 4% of the neighbours
+            start = at_full_size(problem.start, len(problem.start), settings)
             return self._descend(problem, start, floor, self._late_stage(problem, n_iter, settings.exaggeration))
         exaggeration = max(settings.early_exaggeration, settings.exaggeration)
         early = Stage(n_early, exaggeration, self._rate(problem, exaggeration + self._lam), n_early, _MOMENTUM)
@@ -69,22 +66,24 @@ class Run:
             return None  # in a start that is given, every cell's place counts
         if (sketch := Sketch.of(problem, self.settings, self._rng, self._workers)) is None:
             return None
-        n_own = round(_WHOLE_SHARE * n_iter)
+        n_own = _own_iterations(sketch.problem, n_iter)
         if from_smaller := self._from_sketch(sketch.problem, n_iter - n_own):
             stage = self._late_stage(sketch.problem, n_own, self._gathering, follows_sketch=True)
             positions, floor = self._descend(sketch.problem, *from_smaller, stage)
         else:
             positions, floor = self._lay_out(sketch.problem, n_iter)
         own_floor = first_floor(self.settings, problem.long_distances, self._rng)
-        return sketch.spread(positions, self._rng), own_floor.resuming(floor)
+        return sketch.spread(positions, problem, self.settings, self._rng, self._workers), own_floor.resuming(floor)
 
     @property
     def _gathering(self) -> float:
         return max(self.settings.exaggeration, min(_GATHERING, self.settings.early_exaggeration) if self._eases else 1)
 
     def _late_stage(self, problem: Problem, n_iter: int, exaggeration: float, *, follows_sketch: bool = False) -> Stage:
-        momentum = _MOMENTUM_AFTER_A_SKETCH if follows_sketch else self._momentum
-        rate = self._rate(problem, (exaggeration + self._lam / 10) / _HASTE)
+        momentum = _LATE_MOMENTUM if follows_sketch else self._momentum
+        haste = _HASTE_AFTER_A_SKETCH if follows_sketch else _HASTE
+        haste = 1 + (haste - 1) * _HASTY_LAM / max(self._lam, _HASTY_LAM)
+        rate = self._rate(problem, (exaggeration + self._lam / 10) / haste)
         return Stage(n_iter, exaggeration, rate, n_iter, momentum, follows_sketch)
 
     def _rate(self, problem: Problem, stiffness: float) -> float:
@@ -99,3 +98,8 @@ class Run:
         workers = Workers(1) if on_a_mesh and len(positions) <= regimes.ONE_THREAD_CELLS else self._workers
         gradient = Gradient(problem, self._lam, self.settings, stage, positions, workers)
         return descend(gradient, positions, floor, stage, workers, self._tick)
+
+
+def _own_iterations(problem: Problem, n_iter: int) -> int:
+    """Those after a sketch. Their share falls smoothly with the cells, so that no size brings a step in quality."""
+    return round(n_iter * max(_LEAST_OWN_SHARE, 0.6 * regimes.SKETCHED_CELLS / len(problem.start)))

@@ -6,13 +6,15 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from ..inputs.affinities import strongest_among
+from ..inputs.affinities import average_along, strongest_among
 from ..problem import Problem
 from ..runtime.workers import Workers, blocks
 from ..settings import Settings
 
 _KEPT_SHARE = 1 / 6
-_GROWTH, _JITTER = 1.5, 0.1  # of the map, and of each cell, when all cells join it
+# When all cells join the map, its radius is set to this times N^¼, by its axes. Too small a map keeps fewer neighbours.
+_RADIUS = {2: 3.5, 3: 2.5}
+_SMOOTHING_PASSES, _JITTER = 3, 0.1  # left on its stand-in, a cell of cytometry data lost 2% more of its neighbours
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,17 @@ class Sketch:
         joint.data /= np.float32(joint.data.sum(dtype=np.float64))
         return cls(whole.among(kept, joint, settings, workers), stand_in)
 
-    def spread(self, positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return a start for the whole problem, with each cell beside its stand-in."""
-        start = positions[self.stand_in] * np.float32(_GROWTH)
+    def spread(
+        self, positions: np.ndarray, whole: Problem, settings: Settings, rng: np.random.Generator, workers: Workers
+    ) -> np.ndarray:
+        """Return a start for the whole problem, with each cell among the stand-ins of its neighbours."""
+        start = at_full_size(positions, len(self.stand_in), settings)[self.stand_in]
+        for _ in range(_SMOOTHING_PASSES):
+            start = average_along(whole.affinities, start, workers)
         return start + np.float32(_JITTER) * rng.standard_normal(start.shape, np.float32)
+
+
+def at_full_size(positions: np.ndarray, n_cells: int, settings: Settings) -> np.ndarray:
+    """Scale a layout to about the size of a finished map of so many cells, which few iterations would not reach."""
+    radius = _RADIUS[settings.n_components] * n_cells**0.25 / settings.exaggeration**2
+    return positions * np.float32(radius / (positions.var(axis=0, dtype=np.float64).sum() ** 0.5 or 1))

@@ -16,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordered sums let loops vectorise. NaN and infinity keep their meaning, so a diverging run is seen.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+_OPTIONS["no_cfunc_wrapper"] = True  # no C code calls a kernel, and the wrapper takes time to compile
 _uncached: list[str] = []
 
 

@@ -10,13 +10,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from queue import SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
 import joblib
 import numba
 import numpy as np
-from threadpoolctl import threadpool_limits
+import scipy.linalg  # noqa: F401
+from threadpoolctl import ThreadpoolController
 
 from ..._checks import as_integer
 from ..._errors import InputError
@@ -67,8 +69,14 @@ def iteration_blocks(n_cells: int) -> list[slice]:
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread, since its rounding depends on how many it has. The limit is process-wide."""
-    with _blas_lock, threadpool_limits(1, user_api="blas"):
+    with _blas_lock, _blas().limit(limits=1):
         yield
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """NumPy's and SciPy's, which are loaded by now. Looking for them takes 3% of a small map's time."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 class Once(Generic[Result]):

@@ -1,16 +1,17 @@
 """Attraction between neighbours: the cost Σ p_ij log(p_ij / w_ij), and the force 4 Σ_j p_ij w_ij (y_i − y_j)."""
 
-import math
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
+from ..distances import squared_pair_distances
+from ..inputs.affinities import rows_of
 from ..layout import Layout
 from ..model import Model
 from ..runtime.jit import kernel
 from ..runtime.workers import blocks
-from .edges import Edges, Walk, edges_of
+from .edges import Walk
 from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term
 
 
@@ -18,10 +19,12 @@ class Attraction(Term):
     part = "local"
 
     def value(self, setup: Setup, layout: Layout, model: Model) -> float:
-        positions, edges = layout.positions, edges_of(setup.affinities)
-        return sum(
-            setup.workers.map(lambda rows: _sum_edges(positions, edges, rows.start, rows.stop), blocks(len(positions)))
-        )
+        def of_rows(rows: slice) -> float:
+            edges = rows_of(setup.affinities, rows).tocoo()
+            inverse_w = 1 + squared_pair_distances(layout.positions, edges.row + rows.start, edges.col)
+            return float(np.sum(edges.data * np.log(edges.data * inverse_w), dtype=np.float64))
+
+        return sum(setup.workers.map(of_rows, blocks(len(layout.positions))))
 
     def force(self, setup: Setup, stage: Stage) -> Force:
         return EdgePull(setup.affinities, stage.exaggeration)
@@ -38,7 +41,7 @@ class EdgePull:
         pulls, tasks = self._walk.tasks(state.layout)
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
-            gradient += self._strength * pulls[rows, 0]
+            gradient += self._strength * pulls[0, rows]
 
         return Plan(list(tasks), add_to)
 
@@ -61,17 +64,3 @@ def _pull_new_cells(positions: np.ndarray, neighbors: np.ndarray, weights: np.nd
             g0, g1, g2 = g0 + pull * d0, g1 + pull * d1, g2 + pull * d2
         slopes[i, last] = g2
         slopes[i, 0], slopes[i, 1] = g0, g1
-
-
-@kernel
-def _sum_edges(positions: np.ndarray, edges: Edges, first: int, last: int) -> float:
-    row_starts, neighbors, weights = edges
-    total = 0.0
-    for i in range(first, last):
-        for edge in range(row_starts[i], row_starts[i + 1]):
-            inverse_w = 1.0
-            for axis in range(positions.shape[1]):
-                offset = positions[i, axis] - positions[neighbors[edge], axis]
-                inverse_w += offset * offset
-            total += weights[edge] * math.log(weights[edge] * inverse_w)
-    return total

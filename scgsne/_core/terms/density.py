@@ -10,8 +10,10 @@ import numpy as np
 from scipy import sparse
 
 from ..distances import squared_pair_distances
+from ..inputs.affinities import rows_of
 from ..layout import Layout
 from ..model import Model
+from ..neighbors.points import Units
 from ..runtime.jit import inline, kernel
 from ..runtime.workers import Once, Workers, blocks
 from ..settings import Settings
@@ -33,12 +35,11 @@ class Density(Term):
     def per_cell(self, given: Given) -> np.ndarray | None:
         if not given.settings.density:
             return None
+        points = Units(given.points).convert(given.points, given.workers)
 
         def mean_squares(rows: slice) -> np.ndarray:
-            edges = given.affinities[rows].tocoo()
-            squared = squared_pair_distances(
-                given.points, edges.row.astype(np.intp) + rows.start, edges.col.astype(np.intp)
-            )
+            edges = rows_of(given.affinities, rows).tocoo()
+            squared = squared_pair_distances(points, edges.row + rows.start, edges.col).astype(np.float64)
             sums = (np.bincount(edges.row, values, edges.shape[0]) for values in (edges.data * squared, edges.data))
             return next(sums) / np.maximum(next(sums), 1e-30)
 

@@ -41,11 +41,11 @@ class Walk:
     ) -> tuple[np.ndarray, list[Once[tuple[float, float]]]]:
         """Return an array for each cell's attraction and tension's pull F, and tasks that fill it as `_pull` says."""
         positions = layout.positions
-        pulls = np.empty((len(positions), 2, positions.shape[1]), np.float32)
+        pulls = np.empty((2, *positions.shape), np.float32)
         pull = partial(
             _pull, positions, layout.centre, self._edges, self._overlaps, (float(slack), 1 / reach, *self._blend)
         )
-        return pulls, [Once(partial(pull, rows.start, pulls[rows])) for rows in self._blocks]
+        return pulls, [Once(partial(pull, rows.start, rows.stop, pulls)) for rows in self._blocks]
 
 
 def _filled_up(by_edge: np.ndarray) -> np.ndarray:
@@ -61,22 +61,23 @@ def _pull(
     overlaps: Any,
     shape: tuple[float, ...],
     first: int,
+    stop: int,
     pulls: np.ndarray,
 ) -> tuple[float, float]:
     """Return m T, and the sum over the edges of F's pull times their length. Only the length of `axes` counts."""
     row_starts, neighbors, weights = edges
     stretch = work = eight(0)
-    for row in range(len(pulls)):
-        i = first + row
+    latest = len(weights) - LANES  # at which eight edges can begin
+    for i in range(first, stop):
         y0, y1, y2 = eight(positions[i, 0]), eight(positions[i, 1]), eight(positions[i, len(axes) - 1])
         a0 = a1 = a2 = f0 = f1 = f2 = eight(0)
         last = np.int64(row_starts[i + 1])
         for edge in range(np.int64(row_starts[i]), last, LANES):
             if len(positions) > _CACHED_CELLS:  # at a million cells, waiting for neighbours took half of the time
-                ahead = min(edge + _EDGES_AHEAD, len(neighbors) - LANES)
+                ahead = edge + _EDGES_AHEAD if edge + _EDGES_AHEAD < latest else latest
                 for lane in range(LANES):
                     prefetch(positions, len(axes) * neighbors[np.uint64(ahead + lane)])
-            start = min(edge, len(weights) - LANES)
+            start = edge if edge < latest else latest
             x0, x1, x2 = take_rows(positions, neighbors, start, axes)
             d0, d1, d2 = y0 - x0, y1 - x1, y2 - x2
             squared = d0 * d0 + d1 * d1
@@ -90,10 +91,10 @@ def _pull(
                 weight, pull = _tension(p * eight(shape[2]) + eight(shape[3]), levels, squared, shape)
                 f0, f1, f2 = f0 + pull * d0, f1 + pull * d1, f2 + pull * d2
                 stretch, work = stretch + weight * squared, work + pull * squared
-        pulls[row, 0, 0], pulls[row, 0, 1] = total(a0), total(a1)
-        pulls[row, 1, 0], pulls[row, 1, 1] = total(f0), total(f1)
+        pulls[0, i, 0], pulls[0, i, 1] = total(a0), total(a1)
+        pulls[1, i, 0], pulls[1, i, 1] = total(f0), total(f1)
         if len(axes) == 3:
-            pulls[row, 0, 2], pulls[row, 1, 2] = total(a2), total(f2)
+            pulls[0, i, 2], pulls[1, i, 2] = total(a2), total(f2)
     return float(total(stretch)), float(total(work))
 
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from ..layout import Layout
 from ..model import Model
-from ..runtime.jit import kernel
 from ..settings import Settings
-from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term
+from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, add_scaled
 
 
 class GlobalAttraction(Term):
@@ -41,15 +40,4 @@ class PullToCentre:
     def plan(self, state: State) -> Plan:
         layout = state.layout
         stiffness = 4 * self._lam * len(layout.positions) / layout.global_normalizer(state.floor)
-        return Plan(
-            [], lambda gradient, rows: _pull_to_centre(layout.positions[rows], layout.centre, stiffness, gradient)
-        )
-
-
-@kernel
-def _pull_to_centre(cells: np.ndarray, centre: tuple[np.float32, ...], stiffness: float, gradient: np.ndarray) -> None:
-    flat, slopes = cells.ravel(), gradient.ravel()
-    for i in range(len(cells)):
-        for axis in range(len(centre)):
-            k = i * len(centre) + axis
-            slopes[k] += np.float32(stiffness) * (flat[k] - centre[axis])
+        return Plan([], lambda gradient, rows: add_scaled(gradient, stiffness, layout.positions[rows], layout.centre))

@@ -18,7 +18,7 @@ from ..runtime.workers import Once, Workers, blocks, iteration_blocks
 from ..sampling import random_pairs, stream
 from ..settings import Settings
 from ..tree.sums import lump, sum_lumps
-from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, by_axis, pair_blocks
+from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, add_scaled, by_axis, pair_blocks
 
 NODES = 32  # with 14 components and a floor of 1, 2.9% force error on PBMC data; the same scores as 48
 REFRESH = 10  # iterations at most; recall is within 1% of refreshing at each
@@ -52,7 +52,7 @@ class GlobalRepulsion(Term):
             else:
                 first, second = sample[0][block], sample[1][block]
             p = setup.long_distances.pair_weights(first, second)
-            q = model.floor + squared_pair_distances(positions, first, second)
+            q = np.float64(model.floor) + squared_pair_distances(positions, first, second)
             return np.array([p.sum(), q.sum(), (p * np.log(p / q)).sum()])
 
         p_total, q_total, divergence = np.sum(setup.workers.map(sums, blocks(n_pairs, _BLOCK_PAIRS)), axis=0)
@@ -139,7 +139,7 @@ class FastGlobalRepulsion:
         strength = np.float32(4 * self._lam / layout.n_pairs * typical_push / self._push_at_refresh)
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
-            gradient -= strength * self._sums[rows]
+            add_scaled(gradient, -float(strength), self._sums[rows])
 
         if not is_stale:
             return Plan([], add_to)

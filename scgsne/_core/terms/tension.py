@@ -7,9 +7,9 @@ t-SNE's attraction is concave in an edge's length, so it puts all the stretch in
 shares it out. Past u₁ it levels off, or a cell with edges into two far groups would be held halfway between them, as
 dust. The arctangent lets go where no map could make the edges short, as in a featureless cloud.
 
-An edge's weight is W_ij = (2 J_ij)⁴ over the number of edges, or times p_ij in the method of 0.2.
-The overlap J_ij = |N_i ∩ N_j| / √(|N_i| |N_j|) of its cells' neighbours is
-high along a trajectory, and low inside a noisy cluster and on a stray edge.
+An edge's weight is W_ij = (2 J_ij)⁴ over the number of edges, or times p_ij in the method of 0.2. The overlap
+J_ij = |N_i ∩ N_j| / √(|N_i| |N_j|) of its cells' neighbours is high along a trajectory, and low inside a noisy cluster
+and on a stray edge. A cap on J would leave rare populations farther apart, but opens the malaria ring.
 """
 
 import math
@@ -25,7 +25,7 @@ from ..runtime.workers import Once, Workers, blocks
 from ..settings import Settings, TensionShape
 from .attraction import Attraction
 from .edges import LEVELS, Walk, edges_of
-from .term import Force, Plan, Setup, Stage, State, Term
+from .term import Force, Plan, Setup, Stage, State, Term, add_scaled
 
 _HALF_LAM = 5.0  # β grows with λ as the stretch does, and levels off with it
 _MOST_STIFFNESS = 0.3  # of an edge. It bounds β while the map is small, or the descent would overshoot
@@ -45,7 +45,10 @@ class Tension(Term):
         if not settings.tension:
             return None
         overlaps, edges = np.empty(affinities.nnz, np.uint8), edges_of(affinities)[:2]
-        workers.map(lambda rows: _fill_overlaps(*edges, rows.start, rows.stop, overlaps), blocks(affinities.shape[0]))
+        workers.map(
+            lambda rows: _fill_overlaps(*edges, rows.start, rows.stop, np.zeros(len(edges[0]), np.uint8), overlaps),
+            blocks(affinities.shape[0]),
+        )
         return overlaps
 
     def value(self, setup: Setup, layout: Layout, model: Model) -> float:
@@ -75,8 +78,9 @@ class TautEdges:
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             stiffness, outward, _ = constants()
-            factors = self._exaggeration, self._weight * stiffness, outward
-            _add(layout.positions[rows], layout.centre, pulls[rows], factors, gradient)
+            add_scaled(gradient, 4 * self._exaggeration, pulls[0, rows])
+            add_scaled(gradient, 4 * self._weight * stiffness, pulls[1, rows])
+            add_scaled(gradient, -4 * self._weight * stiffness * outward, layout.positions[rows], layout.centre)
 
         return Plan(list(tasks), add_to)
 
@@ -106,8 +110,9 @@ def _spread(layout: Layout) -> float:
 
 
 @kernel
-def _fill_overlaps(row_starts: np.ndarray, neighbors: np.ndarray, first: int, last: int, overlaps: np.ndarray) -> None:
-    marks = np.zeros(len(row_starts), np.uint8)
+def _fill_overlaps(
+    row_starts: np.ndarray, neighbors: np.ndarray, first: int, last: int, marks: np.ndarray, overlaps: np.ndarray
+) -> None:
     for i in range(first, last):
         start, stop = row_starts[i], row_starts[i + 1]
         for edge in range(start, stop):
@@ -124,20 +129,3 @@ def _fill_overlaps(row_starts: np.ndarray, neighbors: np.ndarray, first: int, la
             overlaps[edge] = overlaps[back] = LEVELS * common / math.sqrt(size * other_size) + 0.5
         for edge in range(start, stop):
             marks[neighbors[edge]] = 0
-
-
-@kernel
-def _add(
-    cells: np.ndarray,
-    centre: tuple[np.float32, ...],
-    pulls: np.ndarray,
-    factors: tuple[float, ...],
-    gradient: np.ndarray,
-) -> None:
-    exaggeration, stiffness, outward = np.float32(4 * factors[0]), np.float32(4 * factors[1]), np.float32(factors[2])
-    flat, both, slopes, n_axes = cells.ravel(), pulls.ravel(), gradient.ravel(), len(centre)
-    for i in range(len(cells)):
-        for axis in range(n_axes):
-            k = i * n_axes + axis
-            tension = both[k + (i + 1) * n_axes] - outward * (flat[k] - centre[axis])
-            slopes[k] += exaggeration * both[k + i * n_axes] + stiffness * tension

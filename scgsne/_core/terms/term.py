@@ -11,6 +11,7 @@ from scipy import sparse
 from ..inputs.long_distances import LongDistances
 from ..layout import Layout
 from ..model import Model
+from ..runtime.jit import kernel
 from ..runtime.workers import Task, Workers, blocks
 from ..settings import Settings
 
@@ -137,3 +138,15 @@ def by_axis(positions: np.ndarray) -> np.ndarray:
 
 def pair_blocks(n_cells: int) -> list[slice]:
     return blocks(n_cells, 2**19 // n_cells)
+
+
+def add_scaled(gradient: np.ndarray, factor: float, values: np.ndarray, origin: tuple[np.float32, ...] = ()) -> None:
+    """Add factor · (values − origin), several times quicker than NumPy does to rows of two."""
+    _add_scaled(gradient.reshape(-1), float(factor), values.reshape(-1), origin or (np.float32(0),) * values.shape[1])
+
+
+@kernel
+def _add_scaled(slopes: np.ndarray, factor: float, values: np.ndarray, origin: tuple[np.float32, ...]) -> None:
+    for i in range(len(values) // len(origin)):
+        for axis in range(len(origin)):
+            slopes[i * len(origin) + axis] += np.float32(factor) * (values[i * len(origin) + axis] - origin[axis])
