@@ -1,41 +1,37 @@
-"""What the first call after installing costs. Larger data take paths that compile more."""
+"""What Numba compiles at the first call, against another checkout: `python benchmarks/first_call.py PATH`."""
 
 import os
+import subprocess
+import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
-from common import THREADS, load, publish, timed
+from common import ROOT, THREADS, load, publish
+
+SETS = ("pbmc3k", "stephenson_pbmc", "fashion70k")  # larger data take paths that compile more
+FIRST_CALL = """
+import sys, anndata, numpy as np, scgsne
 from numba.core import event
-
-import scgsne
-
-SETS, ROUNDS = ("pbmc3k", "stephenson_pbmc", "bodenmiller_cytof"), 3
-
-
-def first_call(name):
-    adata, compiling = load(name), []
-    with event.install_timer("numba:compile", compiling.append):
-        first, second = (timed(lambda: scgsne.tl.gsne(adata, n_jobs=THREADS, copy=True))[0] for _ in range(2))
-    return *compiling, first - second
+with event.install_timer("numba:compile", print):
+    scgsne.tl.gsne(anndata.AnnData(obsm={"X_pca": np.load(sys.argv[1])}), n_jobs=int(sys.argv[2]))
+"""
 
 
-def with_empty_cache(name):
-    with (
-        tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"],
-        ProcessPoolExecutor(1, get_context("spawn")) as process,
-    ):
-        return process.submit(first_call, name).result()
+def seconds_compiling(checkout, points):
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder) / "points.npy", points)
+        environment = os.environ | {"PYTHONPATH": str(checkout), "NUMBA_CACHE_DIR": folder}
+        command = [sys.executable, "-c", FIRST_CALL, path, str(THREADS)]
+        return float(subprocess.run(command, env=environment, cwd=checkout, capture_output=True, check=True).stdout)
 
 
 def main():
     rows = []
     for name in SETS:
-        compiling, excess = np.median([with_empty_cache(name) for _ in range(ROUNDS)], axis=0)
-        rows.append(
-            {"data": name, "seconds compiling": f"{compiling:.1f}", "seconds over the second call": f"{excess:.1f}"}
-        )
+        points = load(name).obsm["X_pca"]
+        ours, theirs = (seconds_compiling(checkout, points) for checkout in (ROOT, Path(sys.argv[1]).resolve()))
+        rows.append({"data": name, "seconds compiling": f"{ours:.1f}", "over 0.2.0's": f"{ours / theirs:.2f}"})
     publish("first_call", rows)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from common import ROOT, THREADS, Simulator, load, publish
 
-ROUNDS = {"pbmc3k": 31, "stephenson_pbmc": 15, "fashion70k": 3, "bodenmiller_cytof": 3, "a million simulated cells": 3}
+ROUNDS = {"pbmc3k": 21, "stephenson_pbmc": 7, "fashion70k": 3, "bodenmiller_cytof": 3, "a million simulated cells": 2}
 # Each version answers from a process of its own. The peak of memory is read as Linux reports it.
 SERVER = """
 import json, sys, time, anndata, numpy as np, scgsne
@@ -53,7 +53,7 @@ def main():
             row = {
                 "data": name,
                 "seconds": f"{np.median(seconds):.2f}",
-                "over 0.1.0's": f"{np.median(ratios):.2f}",
+                "over 0.2.0's": f"{np.median(ratios):.2f}",
                 "range over the turns": f"{ratios.min():.2f} to {ratios.max():.2f}",
             }
             rows.append(row | ({"peak kB a cell": f"{peaks.max():.2f}"} if is_simulated else {}))

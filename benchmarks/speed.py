@@ -1,4 +1,4 @@
-"""Time and scores beside the fastest t-SNE, neighbour search included. Name methods of `peers.py` to add them."""
+"""Time and scores beside the fastest peers, neighbour search included. Name methods of `peers.py` to add them."""
 
 import sys
 from functools import partial
@@ -7,11 +7,13 @@ import numpy as np
 import peers
 from common import interleaved, load, publish, scores
 
-ROUNDS = {"pbmc3k": 7, "stephenson_pbmc": 3, "fashion70k": 1, "bodenmiller_cytof": 1}
+ROUNDS = {"pbmc3k": 3, "stephenson_pbmc": 1, "fashion70k": 1, "bodenmiller_cytof": 1}
+PEERS = ("t-SNE, tsne-h2pack", "t-SNE, manifolds-rs", "DREAMS, manifolds-rs", "UMAP, umap-learn 0.6")
+PATIENCE = 10  # seconds; a slower peer is left out of the larger sets, unless it was the fastest
 
 
 def main():
-    methods = {name: peers.METHODS[name] for name in ("g-SNE", "t-SNE, tsne-h2pack", *sys.argv[1:])}
+    methods = {name: peers.METHODS[name] for name in ("g-SNE", *PEERS, *sys.argv[1:])}
     for method in methods.values():  # past 10,000 cells, where some switch to a search that they compile first
         method(load("braun_ipc_cycle").obsm["X_pca"][:10_100])
     rows = []
@@ -29,6 +31,8 @@ def main():
             }
             for name, seconds in times.items()
         ]
+        bound = max(PATIENCE, min(np.median(times[name]) for name in methods if name != "g-SNE"))
+        methods = {name: method for name, method in methods.items() if np.median(times[name]) <= bound}
     publish("speed", rows)
 
 

@@ -10,9 +10,9 @@ HOT = {
     "terms.repulsion": ("_sum_pairs",),
     "terms.global_repulsion": ("_sum_pairs",),
     "mesh.cauchy": ("_spread", "_push"),
-    "mesh.channels": ("_spread", "gather_channels"),
+    "mesh.channels": ("_spread", "_gather"),
     "tree.sums": ("_sum_groups",),
-    "optimize.descent": ("_step",),
+    "optimize.descent": ("_speed_up",),
 }
 
 

@@ -14,7 +14,7 @@ import scgsne
 from .helpers import cells
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_stored_file_takes_new_cells_where_it_did_and_can_be_drawn(version):
     adata = ad.read_h5ad(Path(__file__).parent / "data" / f"format_{version}.h5ad")
     assert adata.uns["gsne"]["format_version"] == version

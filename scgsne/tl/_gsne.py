@@ -77,11 +77,12 @@ def gsne(
         The neighbours of a cell, without itself: by default 30, and fewer for under 300 cells. A wider stored graph
         is cut to this, and a narrower one is widened with the neighbours of neighbours.
     use_rep
-        A key of `obsm`, or `"X"`. By default what the graph was built on, or else what scanpy would choose.
+        A key of `obsm`, `"X"`, or one of scanpy's accessors. By default what the graph was built on, or else what
+        scanpy would choose.
     n_pcs
         Use only this many leading columns of an `obsm` representation.
     neighbors_key
-        Where in `uns` the graph is described, if not under `"neighbors"`.
+        Where in `uns` the graph is described, if not under `"neighbors"`; or `"obsp.<name>"` for a bare graph.
     denoise
         Average each cell with its neighbours before long distances are measured. This parts clusters and removes
         the halo of noisy cells. It is on by default.
@@ -120,7 +121,7 @@ def gsne(
         Multiplies the gradient, its factor 4 included. `"auto"` scales it to the cells, λ and the exaggeration.
     method
         `"auto"` visits all pairs in small data, uses meshes or, in 3-D, a tree in larger data. There it computes
-        the repulsion in every second iteration, and begins maps of 50,000 cells or more on a sample. `"fft"` always
+        the repulsion in every second iteration, and begins maps of 30,000 cells or more on a sample. `"fft"` always
         uses meshes, on all cells and in every iteration. `"exact"`, for up to 10,000 cells, always visits all pairs,
         and does so for the affinities too if `perplexity` is given.
     flavor
