@@ -1,4 +1,7 @@
-"""The reference run: the table and pictures of the g-SNE page of smallvis, with exact forces."""
+"""The reference run: the table and pictures of the g-SNE page of smallvis, with exact forces.
+
+Momentum is 0.8 throughout, where smallvis starts at 0.5.
+"""
 
 import warnings
 

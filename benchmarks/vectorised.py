@@ -17,7 +17,7 @@ HOT = {
 
 
 def main():
-    from common import load, publish
+    from common import load
 
     import scgsne
 
@@ -30,15 +30,13 @@ def main():
         for file, names in HOT.items()
         for name in names
     }
-    rows = []
     for name, kernel in kernels.items():
         code = kernel.inspect_asm(kernel.signatures[0])
         counts = {
             kind: len(re.findall(rf"v(?:f\w+|mul|add|div){end}\b", code))
             for kind, end in (("packed", "ps"), ("scalar", "ss"))
         }
-        rows.append({"kernel": f"`{name}`", **counts})
-    publish("vectorised", rows)
+        print(name, counts)
 
 
 if __name__ == "__main__":
