@@ -3,15 +3,13 @@
 `python benchmarks/checks.py PATH [SET ...]` instead times the three checks against another checkout, taking turns.
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import scanpy as sc
-from common import ROOT, THREADS, load, publish
+from common import ROOT, THREADS, load, publish, serve
 from sklearn.metrics import roc_auc_score
 
 import scgsne
@@ -110,12 +108,6 @@ def faults(name):
     }
 
 
-def serve(checkout):
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1, "cwd": checkout}
-    command = [sys.executable, "-c", SERVER, str(THREADS), *TOOLS]
-    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(checkout)}, **options)
-
-
 def ask(server, tool, path):
     print(tool, path, file=server.stdin)
     return float(server.stdout.readline())
@@ -135,7 +127,11 @@ def cost(name, servers, path):
 def main():
     if len(sys.argv) == 1:
         return publish("planted", [faults(name) for name in SETS])
-    with serve(ROOT) as ours, serve(Path(sys.argv[1]).resolve()) as theirs, tempfile.TemporaryDirectory() as folder:
+    with (
+        serve(ROOT, SERVER, *TOOLS) as ours,
+        serve(Path(sys.argv[1]).resolve(), SERVER, *TOOLS) as theirs,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         rows = [cost(name, (ours, theirs), Path(folder) / "cells.npz") for name in sys.argv[2:] or TURNS]
     publish("check_cost", rows)
 

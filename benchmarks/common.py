@@ -1,6 +1,8 @@
 """Data, scores, timing and output for the benchmarks."""
 
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -89,6 +91,13 @@ def interleaved(functions, rounds, budget=200):
                 seconds, results[name] = timed(function)
                 times[name].append(seconds)
     return times, results
+
+
+def serve(checkout, script, *arguments):
+    """Start a process that runs `script` on this checkout's scgsne, and answers line by line."""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1, "cwd": checkout}
+    command = [sys.executable, "-c", script, str(THREADS), *arguments]
+    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": str(checkout)}, **options)
 
 
 def publish(name, rows):

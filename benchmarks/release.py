@@ -1,14 +1,12 @@
 """Time and memory against another checkout of scgsne, taking turns: `python benchmarks/release.py PATH [SET ...]`."""
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import ROOT, THREADS, Simulator, load, publish
+from common import ROOT, Simulator, load, publish, serve
 
 ROUNDS = {"pbmc3k": 21, "stephenson_pbmc": 7, "fashion70k": 3, "bodenmiller_cytof": 3, "a million simulated cells": 2}
 # Each version answers from a process of its own. The peak of memory is read as Linux reports it.
@@ -27,13 +25,6 @@ for path in sys.stdin:
 """
 
 
-def serve(checkout):
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1, "cwd": checkout}
-    return subprocess.Popen(
-        [sys.executable, "-c", SERVER, str(THREADS)], env=os.environ | {"PYTHONPATH": str(checkout)}, **options
-    )
-
-
 def ask(server, path):
     print(path, file=server.stdin)
     return json.loads(server.stdout.readline())
@@ -41,7 +32,11 @@ def ask(server, path):
 
 def main():
     rows = []
-    with serve(ROOT) as ours, serve(Path(sys.argv[1]).resolve()) as theirs, tempfile.TemporaryDirectory() as folder:
+    with (
+        serve(ROOT, SERVER) as ours,
+        serve(Path(sys.argv[1]).resolve(), SERVER) as theirs,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         for name in sys.argv[2:] or ROUNDS:
             is_simulated = "simulated" in name
             np.save(

@@ -60,9 +60,6 @@ def main():
     scores = pd.concat(summaries, names=["data", "map"])
     scores.round(4).to_csv(ROOT / "docs" / "topology_scores.csv")
     publish("topology_tally", [tally(scores, *contest) for contest in CONTESTS])
-    means = scores[list(BETTER)].drop(columns=["recall", "distance_correlation"]).groupby("map", sort=False).mean()
-    headings = {score: f"`{score}` ({better} is better)" for score, better in BETTER.items()}
-    publish("topology_means", means.rename(columns=headings).reset_index())
 
 
 if __name__ == "__main__":
