@@ -126,7 +126,7 @@ def average_along(affinities: sparse.csr_array, points: np.ndarray, workers: Wor
     move, means = min(1.0, len(points) / regimes.FEW_CELLS), np.empty_like(points)
 
     def fill(rows: slice) -> None:
-        edges = rows_of(affinities, rows)
+        edges = rows_of(affinities, rows).astype(points.dtype, copy=False)  # a rounder sum would not cancel an offset
         totals = edges.sum(axis=1).astype(np.float64)
         shares = move / np.maximum(totals + _row_maxima(edges.data, edges.indptr), 1e-300)
         np.multiply(edges @ points, shares.astype(points.dtype)[:, None], out=means[rows])
