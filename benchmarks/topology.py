@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import peers
 import scanpy as sc
-from common import NINE_SETS, ROOT, THREADS, kept, load, publish
+from common import NINE_SETS, ROOT, THREADS, load, publish
+from prepared import peer_map
 
 import scgsne
 from scgsne._evaluation.judge import BETTER
@@ -18,7 +18,7 @@ OURS = {
     "published, λ = 5": {"lam": 5, **PUBLISHED},
     "published, λ = 0": {"lam": 0, **PUBLISHED},
 }
-PEERS = {"t-SNE": "manifolds", "UMAP": "umap"}
+PEERS = ("t-SNE", "UMAP")
 CONTESTS = [
     ("published, λ = 5", "published, λ = 0"),
     ("published, λ = 5", "random"),
@@ -28,16 +28,11 @@ warnings.simplefilter("ignore", scgsne.CollapseWarning)
 sc.settings.verbosity = 0
 
 
-@kept
-def peer_map(name, method):
-    return np.asarray(getattr(peers, method)(load(name).obsm["X_pca"]))
-
-
 def with_maps(name, ours=OURS):
     adata = load(name)
     for label, options in ours.items():
         adata.obsm[label] = scgsne.tl.gsne(adata, n_jobs=THREADS, copy=True, **options).obsm["X_gsne"]
-    adata.obsm.update({label: peer_map(name, method) for label, method in PEERS.items()})
+    adata.obsm.update({peer: peer_map(name, peer) for peer in PEERS})
     return adata
 
 
