@@ -102,7 +102,7 @@ def faults(name):
     )
     return {
         "data": name,
-        "flags on the sound map": int(flags),
+        "flags on the default map": int(flags),
         **counts,
         "scattered, AUROC": scattered_auroc(adata, sound),
     }

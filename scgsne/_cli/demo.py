@@ -35,10 +35,10 @@ def run_demo(arguments: Namespace) -> None:
         look: dict[str, Any] = {
             "title": title,
             "legend_loc": "right margin" if basis == "gsne" else None,
-            "frameon": False,
             "size": 50,
         }
         pl.gsne(adata, basis=basis, color="bulk_labels", ax=ax, show=False, **look)
+        ax.set(xlabel="", ylabel="")
     save_figure(ax, picture, PLOT_DPI)
     shared = {name: value for name, value in arguments.options.items() if name != "lam"}
     look = {"groupby": "bulk_labels", "color": ["phase", "CD3D", "CD79A", "LYZ"], "title": "700 blood cells"}

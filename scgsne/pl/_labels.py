@@ -59,7 +59,16 @@ def name_groups(ax: "Axes", points: np.ndarray, labels: pd.Categorical, colors: 
     inks = dict(zip(map(str, labels.categories), map(_darkened, colors), strict=False))
     for name in filter(sheet.boxes.__contains__, written):
         x, y = to_data(sheet.boxes[name].get_points().mean(axis=0))
-        ax.text(x, y, name, ha="center", va="center", color=inks[name], **font, **look)
+        ax.text(
+            x,
+            y,
+            name,
+            ha="center",
+            va="center",
+            color="black" if sheet.lies_on_cells(name) else inks[name],
+            **font,
+            **look,
+        )
     for ends in sheet.lines:
         ax.add_artist(Line2D(*to_data(ends).T, color="0.3", linewidth=0.5))
     if sheet.waiting:
@@ -113,7 +122,7 @@ class _Sheet:
         self.boxes: dict[str, Bbox] = {}
         self.lines: list[np.ndarray] = []
 
-        every = self._on_grid([group.pixels for group in groups])
+        self._every = every = self._on_grid([group.pixels for group in groups])
         small = self._on_grid([group.pixels for group in groups if group.is_small])
         self._put_on_their_groups(small)
         for obstacles, reach, is_tidy in ((every, 0.2, True), (small, 0.3, True), (small, 0.9, False)):
@@ -123,6 +132,10 @@ class _Sheet:
     @property
     def waiting(self) -> list[_Group]:
         return [group for group in self._groups if group.name not in self.boxes]
+
+    def lies_on_cells(self, name: str) -> bool:
+        """There a name could not be read in their colour."""
+        return bool(self.boxes[name].count_contains(self._every))
 
     def _put_on_their_groups(self, small: np.ndarray) -> None:
         large = [thinned(group.pixels) for group in self._groups if not group.is_small]
