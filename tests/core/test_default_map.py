@@ -32,7 +32,9 @@ def test_noise_stays_one_cloud(n_features):
     noise = np.random.default_rng(0).normal(size=(2000, n_features))
     tsne, gsne = (GSNE(lam).fit_transform(noise) for lam in (0, 5))
     assert neighbor_recall(noise, gsne) > 0.8 * neighbor_recall(noise, tsne)
-    assert largest_island(gsne, 0.05) > 0.98
+    *rim, cloud = np.sort(island_sizes(gsne, 0.05))
+    assert cloud > 0.97 * len(noise)
+    assert max(rim, default=0) <= 10  # t-SNE leaves islands of up to 8 cells
 
 
 @pytest.mark.quality
@@ -169,7 +171,7 @@ def test_a_map_begun_on_a_sketch_is_as_good(monkeypatch, n_components):
     sketched, again = (GSNE(**options, n_jobs=n_jobs).fit_transform(points) for n_jobs in (1, 2))
     np.testing.assert_array_equal(sketched, again)
     assert not np.array_equal(sketched, whole)
-    assert neighbor_recall(points, sketched) > 0.85 * neighbor_recall(points, whole)
+    assert neighbor_recall(points, sketched) > 0.97 * neighbor_recall(points, whole)
     assert distance_correlation(points, sketched) > distance_correlation(points, whole) - 0.03
 
 
