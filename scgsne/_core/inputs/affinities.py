@@ -10,6 +10,7 @@ from sklearn.preprocessing import normalize
 from .. import regimes
 from ..neighbors.finding import Neighbors
 from ..ordering import inverse, reordered
+from ..runtime.jit import kernel
 from ..runtime.workers import Workers, blocks, few_blocks
 
 _LAST_STEP = 1e-3  # Newton's method squares the error, so the result of so short a step needs no check
@@ -123,17 +124,33 @@ def strongest_among(affinities: sparse.csr_array, is_drawn: np.ndarray, workers:
 
 def average_along(affinities: sparse.csr_array, points: np.ndarray, workers: Workers) -> np.ndarray:
     """Return each cell's neighbours' mean under P, itself counted as much as the nearest."""
-    move, means = min(1.0, len(points) / regimes.FEW_CELLS), np.empty_like(points)
-
-    def fill(rows: slice) -> None:
-        edges = rows_of(affinities, rows).astype(points.dtype, copy=False)  # a rounder sum would not cancel an offset
-        totals = edges.sum(axis=1).astype(np.float64)
-        shares = move / np.maximum(totals + _row_maxima(edges.data, edges.indptr), 1e-300)
-        np.multiply(edges @ points, shares.astype(points.dtype)[:, None], out=means[rows])
-        means[rows] += points[rows] * (1 - shares * totals).astype(points.dtype)[:, None]
-
-    workers.map(fill, blocks(len(points)))
+    move, means = min(1.0, len(points) / regimes.FEW_CELLS), np.zeros(points.shape, points.dtype)
+    arrays = affinities.indptr, affinities.indices, affinities.data, np.ascontiguousarray(points), means
+    workers.map(lambda rows: _average(*arrays, move, rows.start, rows.stop), blocks(len(points)))
     return means
+
+
+@kernel
+def _average(
+    row_starts: np.ndarray,
+    neighbors: np.ndarray,
+    weights: np.ndarray,
+    points: np.ndarray,
+    means: np.ndarray,
+    move: float,
+    first: int,
+    stop: int,
+) -> None:
+    """Offsets from the cell are summed, since the rounding of the weights would scale a large common offset."""
+    for i in range(first, stop):
+        total, strongest = 0.0, 1e-300
+        for edge in range(row_starts[i], row_starts[i + 1]):
+            j, weight = np.uint32(neighbors[edge]), weights[edge]
+            total, strongest = total + weight, weight if weight > strongest else strongest
+            for k in range(points.shape[1]):
+                means[i, k] += weight * (points[j, k] - points[i, k])
+        for k in range(points.shape[1]):
+            means[i, k] = points[i, k] + means[i, k] * (move / (total + strongest))
 
 
 def rows_of(matrix: sparse.csr_array, rows: slice) -> sparse.csr_array:
