@@ -1,11 +1,9 @@
-from itertools import pairwise
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
-from scgsne._core.neighbors.lists import Lists, grouped
+from scgsne._core.neighbors.lists import Lists, nearest_centres
 from scgsne._core.neighbors.search import nearest_cells, search_lists, widened
 from scgsne._core.neighbors.widening import contacts_of, widen
 
@@ -49,9 +47,12 @@ def test_a_cell_gets_its_nearest_among_all_that_are_near_its_list(workers, offse
     assert np.isinf(squared).any() == (count == 150)  # rows longer than a list are padded
 
 
-def test_keys_for_none_fall_in_no_group():
-    order, firsts = grouped(np.array([2, -1, 0, 2, -1], np.int32), 4)
-    assert [order[first:last].tolist() for first, last in pairwise(firsts)] == [[2], [], [0, 3], []]
+@pytest.mark.parametrize(("n_centres", "least_share"), [(500, 1), (1500, 0.97)])
+def test_cells_find_their_nearest_centres_directly_and_through_hubs(workers, n_centres, least_share):
+    cells = clusters(4000)[np.random.default_rng(0).permutation(4000)] + np.float32(1e3)
+    centres, points = cells[:n_centres], cells[n_centres:]
+    truth = np.argsort(cdist(points, centres), axis=1)[:, :3]
+    assert share_found(nearest_centres(centres, points, workers, 3), truth) >= least_share
 
 
 @pytest.mark.parametrize("count", [30, 90])

@@ -19,8 +19,12 @@ class NeighborIndex:
         import faiss
 
         self._lists = lists = Lists(points, 1, workers, single=exact)
-        # Inverted lists, even just one, measure x − y directly, as Faiss's flat index does not.
-        self._index: Any = faiss.IndexIVFFlat(lists.graph, lists.graph.d, lists.graph.ntotal)
+        # A graph and inverted lists, even just one, measure x − y directly, as Faiss's flat index does not.
+        self._graph = graph = faiss.IndexHNSWFlat(lists.centres.shape[1], 16)
+        graph.hnsw.efConstruction = 20  # half the default, for this step is serial; as many neighbours are found
+        with serial_faiss():
+            graph.add(lists.centres)
+        self._index: Any = faiss.IndexIVFFlat(graph, graph.d, graph.ntotal)
 
         def fill(some: slice) -> None:
             """Each list is an array of its own, so threads can fill different ones."""
@@ -47,7 +51,7 @@ class NeighborIndex:
 
     def batches(self, points: np.ndarray, workers: Workers) -> list[np.ndarray]:
         """Group the rows of other points by where they lie, for `query`."""
-        return _batches(nearest_centres(self._lists.graph, self._lists.units.convert(points, workers), workers)[:, 0])
+        return _batches(nearest_centres(self._lists.centres, self._lists.units.convert(points, workers), workers)[:, 0])
 
     def query(self, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the indices and squared distances of the indexed cells nearest to other points."""

@@ -1,18 +1,15 @@
-"""The neighbour graph of all cells: a rough search, mended until it stops improving.
-
-The rough search is a matrix product, which is several times quicker than Faiss's scan. It takes |x − y|² as
-|x|² + |y|² − 2 x·y, which loses the digits of near pairs that lie far from the origin.
-"""
+"""The neighbour graph of all cells: a rough search, mended until it stops improving."""
 
 import numpy as np
 
 from .. import regimes
 from ..distances import squared_distances_to
 from ..ordering import inverse
-from ..runtime.workers import Workers, blocks, serial_blas, serial_faiss
+from ..runtime.workers import Workers, blocks, serial_blas
 from ..sampling import stream
 from .lists import Lists, grouped, lists_to_probe
 from .points import Units, part_copies
+from .products import PRODUCT_SIZE, nearest_of, with_norms
 from .widening import Rows, contacts_of, widen
 
 _ROUGH_LISTS, _ROUGH_NEIGHBORS, _CONTACTS = 6, 12, 18
@@ -21,7 +18,6 @@ _MOST_PASSES = 6
 _SETTLED, _WATCHED_NEIGHBORS = 0.04, 12  # a pass that replaces a smaller share of so many nearest is the last
 _REMOTE = 2.0  # a cell's squared distance to its last neighbour, over that neighbour's to its middle one
 _MOST_REMOTE_SHARE = 1 / 16
-_PRODUCT_SIZE = 2**18  # entries, which stay in L2
 _BLOCK_LISTS = 8
 
 
@@ -109,18 +105,17 @@ def search_all_pairs(points: np.ndarray, count: int, workers: Workers) -> Rows:
     """Return each cell's nearest. The product is taken in float64, which has digits to spare."""
     points = Units(points).convert(points, workers)
     shuffle, parted = stream(0, "ties").permutation(len(points)).astype(np.int32), part_copies(points, workers)
-    cells = _with_norms(parted[shuffle].astype(np.float64))
+    cells = with_norms(parted[shuffle].astype(np.float64))
     indices, squared = np.empty((len(cells), count), np.int32), np.empty((len(cells), count), np.float32)
 
     def search(rows: slice) -> None:
-        with serial_faiss():
-            found, least = _nearest_to(rows, cells, count)
+        found, least = nearest_of(rows, cells, count)
         own = shuffle[rows]
         indices[own] = shuffle[found]
         squared[own] = least if parted is points else squared_distances_to(points[own], points, indices[own])
 
     with serial_blas():
-        workers.map(search, blocks(len(cells), _PRODUCT_SIZE // len(cells)))
+        workers.map(search, blocks(len(cells), PRODUCT_SIZE // len(cells)))
     return indices, squared
 
 
@@ -134,34 +129,17 @@ def search_lists(lists: Lists, count: int, workers: Workers) -> Rows:
     indices, squared = np.empty((n_cells, count), np.int32), np.empty((n_cells, count), np.float32)
 
     def search(some: slice) -> None:
-        with serial_faiss():
-            for number in range(some.start, some.stop):
-                members = np.arange(*lists.firsts[number : number + 2])
-                if not len(members):
-                    continue
-                visitors = visits[first_visits[number] : first_visits[number + 1]] // n_visits
-                candidates = np.concatenate([members, visitors])
-                cells = _with_norms(lists.parted.take(lists.order[candidates], axis=0) - lists.centres[number])
-                for rows in blocks(len(members), _PRODUCT_SIZE // len(cells)):
-                    found, squared[members[rows]] = _nearest_to(rows, cells, count)
-                    indices[members[rows]] = candidates[found]
+        for number in range(some.start, some.stop):
+            members = np.arange(*lists.firsts[number : number + 2])
+            if not len(members):
+                continue
+            visitors = visits[first_visits[number] : first_visits[number + 1]] // n_visits
+            candidates = np.concatenate([members, visitors])
+            cells = with_norms(lists.parted.take(lists.order[candidates], axis=0) - lists.centres[number])
+            for rows in blocks(len(members), PRODUCT_SIZE // len(cells)):
+                found, squared[members[rows]] = nearest_of(rows, cells, count)
+                indices[members[rows]] = candidates[found]
 
     with serial_blas():
         workers.map(search, blocks(len(lists.centres), _BLOCK_LISTS))
     return indices, squared
-
-
-def _with_norms(cells: np.ndarray) -> np.ndarray:
-    return np.column_stack([cells, np.einsum("ij,ij->i", cells, cells), np.ones(len(cells), cells.dtype)])
-
-
-def _nearest_to(rows: slice, cells: np.ndarray, count: int) -> Rows:
-    """Return the other cells nearest to `cells[rows]`. A row of `cells` is x, |x|² and 1."""
-    import faiss
-
-    queries = -2 * cells[rows]
-    queries[:, -2], queries[:, -1] = 1, cells[rows, -2]
-    lengths = queries @ cells.T
-    np.fill_diagonal(lengths[:, rows], np.inf)
-    least, found = faiss.kmin(lengths, count)
-    return found, np.where(found < 0, np.inf, np.maximum(least, 0))
