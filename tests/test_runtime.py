@@ -47,9 +47,10 @@ assert not compiled.buffer
     assert result.returncode == 0, result.stderr
 
 
-def test_a_stored_graph_needs_no_faiss(monkeypatch, adata):
+def test_a_map_needs_no_faiss(monkeypatch, adata):
     monkeypatch.setitem(sys.modules, "faiss", None)
-    assert np.isfinite(map_of(adata, n_iter=5)).all()
+    for data in (adata, cells(clusters(5000))):
+        assert np.isfinite(map_of(data, n_iter=5)).all()
 
 
 def test_two_threads_at_once_and_global_state_left_as_found():

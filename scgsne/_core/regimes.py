@@ -14,7 +14,7 @@ ONE_THREAD_CELLS = 4_096
 MAX_EXACT_CELLS = 10_000
 # From here cells are stored beside their neighbours in the graph. Fewer fit the cache in any order.
 REORDERED_CELLS = 30_000
-# From here a map begins on a sketch, for two fifths of its iterations at first and three quarters from 70,000 cells on.
+# From here a map begins on a sketch. All cells run three fifths of the iterations at first, and a quarter from 70,000.
 SKETCHED_CELLS = 30_000
 # Past this, the principal axes of the long distances come from a sample of so many cells.
 PCA_CELLS = 50_000

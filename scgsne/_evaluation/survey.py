@@ -11,10 +11,9 @@ from scipy.cluster.vq import vq
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from .._core.neighbors.finding import find_neighbors
+from .._core.neighbors.search import nearest_cells
 from .._core.runtime.workers import Workers, blocks, serial_blas
 from .._core.sampling import sample_cells, stream
-from .._core.settings import Settings
 
 _MOST_RESAMPLED_CELLS = 5000
 _ROUNDS = 8
@@ -114,8 +113,8 @@ class Survey:
         cells = np.arange(len(self.points), dtype=np.int32)
         if self.points.shape[1] <= MAP_DIMENSIONS:
             return nearest_on_map(self.points, cells, min(_NEIGHBORS, len(cells) - 1), 0, self.workers)
-        found = find_neighbors(self.points, Settings(n_neighbors=_NEIGHBORS), self.workers)
-        return np.where(np.isfinite(found.squared_distances), found.indices, cells[:, None])
+        indices, squared = nearest_cells(self.points, min(_NEIGHBORS, len(cells) - 1), self.workers)
+        return np.where(np.isfinite(squared), indices, cells[:, None])
 
     @cached_property
     def nearest_in_half(self) -> np.ndarray:

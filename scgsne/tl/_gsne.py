@@ -115,6 +115,7 @@ def gsne(
         `"pca"`, `"random"`, `"paga"` or a key of `obsm`, each scaled to suit; or an array, used as given.
     n_iter
         The number of iterations: by default 400, and 500 for the method of 0.2 or the published one.
+        A map of over 36,000 cells, which begins on a sketch, needs and runs up to a quarter fewer.
     early_exaggeration
         Multiplies `P` for the first fifth of the iterations, and at most 100.
     learning_rate

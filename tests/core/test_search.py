@@ -67,25 +67,27 @@ def test_small_populations_are_searched_well_however_far_apart(workers, farthest
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("size", [4, 5, 10])
-def test_rare_populations_find_each_other(workers, size, seed):
+@pytest.mark.parametrize("is_draft", [False, True])
+def test_rare_populations_find_each_other(workers, size, seed, is_draft):
     rng = np.random.default_rng(seed)
     label = np.r_[10 + np.arange(200) // size, rng.integers(10, size=20_000)]
     points = (rng.normal(0, 4, (label.max() + 1, 30))[label] + rng.normal(size=(len(label), 30))).astype(np.float32)
-    indices, squared = nearest_cells(points, 30, workers)
+    indices, squared = nearest_cells(points, 30, workers, is_draft=is_draft)
     assert (label[indices[:200, : size - 1]] == label[:200, None]).all()
     found = np.where(squared < np.inf, indices, np.nan)  # a short row ends in padding
     assert (np.diff(np.sort(np.c_[found, np.arange(len(label))]), axis=1) != 0).all()
 
 
 @pytest.mark.parametrize("name", ["simulated", "bodenmiller_cytof"])
-def test_cytometry(workers, name):
+@pytest.mark.parametrize(("is_draft", "least_share"), [(False, 0.95), (True, 0.9)])
+def test_cytometry(workers, name, is_draft, least_share):
     rng = np.random.default_rng(0)
     counts = rng.poisson(
         rng.lognormal(1, 2, (8, 24))[rng.integers(8, size=20_000)] * rng.lognormal(0, 0.6, (20_000, 24))
     )
     points = np.arcsinh(counts / 5, dtype=np.float32) if name == "simulated" else real_data(name).X
-    indices, _ = nearest_cells(points, 30, workers)
-    assert share_found(indices[::100, :14], true_neighbors(points, 14, slice(None, None, 100))[0]) > 0.95
+    indices, _ = nearest_cells(points, 30, workers, is_draft=is_draft)
+    assert share_found(indices[::100, :14], true_neighbors(points, 14, slice(None, None, 100))[0]) > least_share
 
 
 @pytest.mark.parametrize("width", [4, 9, 14])

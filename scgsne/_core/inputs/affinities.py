@@ -11,10 +11,11 @@ from .. import regimes
 from ..neighbors.finding import Neighbors
 from ..ordering import inverse, reordered
 from ..runtime.jit import kernel
-from ..runtime.workers import Workers, blocks, few_blocks
+from ..runtime.workers import BLOCK_ROWS, Workers, blocks
 
 _LAST_STEP = 1e-3  # Newton's method squares the error, so the result of so short a step needs no check
 _MOST_LOG_PRECISION, _MOST_EXPONENT = 80.0, np.float32(60)  # keep float32 from overflow and from subnormals
+_JOINED_CELLS = 2**16
 _NEGLIGIBLE = 1e-15  # dropped, since products of smaller weights are subnormal floats, which are slow
 
 
@@ -23,7 +24,10 @@ def joint_affinities(neighbors: Neighbors, workers: Workers, order: np.ndarray |
     conditional = _conditional(neighbors, workers) if neighbors.weights is None else normalize(neighbors.weights, "l1")
     if order is not None:  # before the sum, which has more edges and is quicker when they stay near the diagonal
         conditional = reordered(conditional, [], order, inverse(order), workers)[0]
-    n_cells, row_blocks = conditional.shape[0], few_blocks(conditional.shape[0])
+    n_cells = conditional.shape[0]
+    # Each block scans all edges, so there are as few as the threads and the memory allow. The cuts change no sum.
+    n_blocks = min(16, workers.count * (1 + n_cells // (workers.count * _JOINED_CELLS)))
+    row_blocks = blocks(n_cells, max(BLOCK_ROWS, n_cells // n_blocks + 1))
     total = np.float32(2 * conditional.data.sum(dtype=np.float64))
     # Room for the most edges that there can be. What is never written takes no memory.
     index_type = sparse.get_index_dtype(maxval=2 * conditional.nnz)

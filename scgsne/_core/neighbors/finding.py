@@ -57,7 +57,10 @@ def find_neighbors(
         return Neighbors(np.broadcast_to(np.arange(len(points), dtype=np.int32), squared.shape), squared, perplexity)
     usual = math.ceil(NEIGHBORS_PER_PERPLEXITY * perplexity) if perplexity else default_count(len(points), settings)
     count = min(settings.n_neighbors or usual, n_others)
-    rows = nearest_cells(points, count, workers) if distances is None else _nearest_in(distances, count)
+    if distances is None:
+        rows = nearest_cells(points, count, workers, is_draft=settings.takes_shortcuts)
+    else:
+        rows = _nearest_in(distances, count)
     return Neighbors(*rows, perplexity or default_perplexity(count))
 
 

@@ -72,7 +72,7 @@ def _fill_backward(
         for k in range(indices.shape[1]):
             row = indices[i, k] - first
             if 0 <= row < len(back) and farthest[row] < squared[i, k] < lengths[row, -1]:
-                _insert(back, lengths, row, i, squared[i, k])
+                insert(back, lengths, row, i, squared[i, k])
 
 
 @kernel
@@ -131,7 +131,7 @@ def _nearest_candidates(
         for c in range(count):
             seen[candidates[c] >> np.uint32(3)] = 0
             if c and lengths[c] < nearest_lengths[i, -1]:
-                _insert(nearest, nearest_lengths, i, np.int64(candidates[c]), lengths[c])
+                insert(nearest, nearest_lengths, i, np.int64(candidates[c]), lengths[c])
 
 
 @inline
@@ -145,7 +145,7 @@ def _offer(cell: np.uint32, candidates: np.ndarray, count: np.int64, seen: np.nd
 
 
 @inline
-def _insert(cells: np.ndarray, lengths: np.ndarray, row: int, cell: int | np.int64, length: float) -> None:
+def insert(cells: np.ndarray, lengths: np.ndarray, row: int, cell: int | np.int64, length: np.float32) -> None:
     """Put a cell into a sorted row, whose last entry drops out."""
     at, place, one = np.uint64(row), np.uint64(cells.shape[1] - 1), np.uint64(1)
     while place and lengths[at, place - one] > length:

@@ -35,10 +35,10 @@ class Run:
         self._momentum = _LATE_MOMENTUM if lam and settings.tension else _MOMENTUM
 
     def optimize(self, problem: Problem) -> tuple[np.ndarray, Floor]:
-        """Return the positions and the floor after `n_iter` iterations. `settings` then holds the ease."""
+        """Return the positions and the floor after at most `n_iter` iterations. `settings` then holds the ease."""
         n_iter = self.settings.n_iter
         n_last = _own_iterations(problem, n_iter)
-        sketched = self._from_sketch(problem, n_iter - n_last)
+        sketched = self._from_sketch(problem, min(n_iter - n_last, n_iter // 2))  # more gain nothing
         n_last = n_last if sketched else n_iter - n_iter // 2
         positions, floor = sketched or self._lay_out(problem, n_iter - n_last)
         if self._eases:

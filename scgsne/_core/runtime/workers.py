@@ -56,11 +56,6 @@ def blocks(total: int, size: int = BLOCK_ROWS) -> list[slice]:
     return [slice(total * k // count, total * (k + 1) // count) for k in range(count)]
 
 
-def few_blocks(n_cells: int) -> list[slice]:
-    """Blocks for work in which each scans all cells, and picks out what belongs to its own."""
-    return blocks(n_cells, max(BLOCK_ROWS, n_cells // 16 + 1))
-
-
 def iteration_blocks(n_cells: int) -> list[slice]:
     """Blocks for work repeated at each iteration: few, since every call hands the GIL over, yet inside L2."""
     return blocks(n_cells, min(max(2**14, n_cells // 4 + 1), 2**15))
