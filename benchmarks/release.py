@@ -43,7 +43,7 @@ def main():
                 path := Path(folder) / "points.npy",
                 Simulator().draw(10**6)[0] if is_simulated else load(name).obsm["X_pca"],
             )
-            turns = np.array([[*ask(ours, path), ask(theirs, path)[0]] for _ in range(ROUNDS[name])])
+            turns = np.array([[*ask(ours, path), *ask(theirs, path)] for _ in range(ROUNDS[name])])
             seconds, peaks, ratios = turns[:, 0], turns[:, 1], turns[:, 0] / turns[:, 2]
             row = {
                 "data": name,
@@ -51,7 +51,8 @@ def main():
                 "over 0.2.0's": f"{np.median(ratios):.2f}",
                 "range over the turns": f"{ratios.min():.2f} to {ratios.max():.2f}",
             }
-            rows.append(row | ({"peak kB a cell": f"{peaks.max():.2f}"} if is_simulated else {}))
+            peak = {"peak kB a cell (0.2.0's)": f"{peaks[0]:.2f} ({turns[0, 3]:.2f})"}  # later turns reuse freed memory
+            rows.append(row | (peak if is_simulated else {}))
             print(rows[-1], flush=True)
     publish("release", rows)
 

@@ -1,15 +1,20 @@
 """Faiss's index of some cells, which finds the neighbours of any point among them."""
 
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ..distances import squared_distances_to
 from ..ordering import stable_order
-from ..runtime.workers import Workers, blocks, serial_faiss
+from ..runtime.workers import Workers, blocks
 from .lists import Lists, lists_to_probe, nearest_centres
 
 _QUERY_ROWS = 1024
+_LIMIT_IS_SHARED = sys.platform == "win32"  # elsewhere each thread has its own OpenMP thread limit
 
 
 class NeighborIndex:
@@ -22,7 +27,7 @@ class NeighborIndex:
         # A graph and inverted lists, even just one, measure x − y directly, as Faiss's flat index does not.
         self._graph = graph = faiss.IndexHNSWFlat(lists.centres.shape[1], 16)
         graph.hnsw.efConstruction = 20  # half the default, for this step is serial; as many neighbours are found
-        with serial_faiss():
+        with _serial_faiss():
             graph.add(lists.centres)
         self._index: Any = faiss.IndexIVFFlat(graph, graph.d, graph.ntotal)
 
@@ -83,7 +88,7 @@ class NeighborIndex:
 
         probes = faiss.SearchParametersIVF()
         probes.nprobe = lists_to_probe(count)
-        with serial_faiss():
+        with _serial_faiss():
             squared, indices = self._index.search(queries, count, params=probes)
         squared[indices < 0] = np.inf
         return self._lists.order[np.maximum(indices, 0)], squared
@@ -98,3 +103,36 @@ def _batches(lists: np.ndarray) -> list[np.ndarray]:
     """Group rows by their list, so that queries in turn scan the same memory."""
     by_list = stable_order(lists)
     return [by_list[block] for block in blocks(len(lists), _QUERY_ROWS)]
+
+
+class _Searches:
+    """How many threads are inside Faiss, and its thread limit before the first of them."""
+
+    lock = threading.Lock()
+    count = 0
+    limit_before = 1
+
+
+@contextmanager
+def _serial_faiss() -> Iterator[None]:
+    """Keep Faiss on the calling thread: an OpenMP team would ignore `n_jobs` and hang a forked child.
+
+    Faiss is imported only inside the functions that need it, since its OpenMP can clash with PyTorch's on macOS.
+    """
+    import faiss
+
+    with _Searches.lock:
+        before = faiss.omp_get_max_threads()
+        if not _Searches.count:
+            _Searches.limit_before = before
+        _Searches.count += 1
+        faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        with _Searches.lock:
+            _Searches.count -= 1
+            if not _LIMIT_IS_SHARED:
+                faiss.omp_set_num_threads(before)
+            elif not _Searches.count:
+                faiss.omp_set_num_threads(_Searches.limit_before)

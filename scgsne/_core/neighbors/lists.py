@@ -12,8 +12,8 @@ from .products import PRODUCT_SIZE, nearest_of, with_norms
 
 _CELLS_PER_LIST = 128  # whatever the number of cells, so a search is linear in it
 _PROBED_LISTS = 12  # finds 98% of the true neighbours in PBMC data
-_TRAINING_ROUNDS, _TRAINING_CELLS_PER_LIST = 3, 16
-_CENTRES_PER_HUB, _CENTRES_AROUND_A_HUB = 16, 256
+_TRAINING_ROUNDS, _TRAINING_CELLS_PER_LIST = 2, 16
+_CENTRES_PER_HUB, _CENTRES_AROUND_A_HUB = 16, 192
 
 
 class Lists:
@@ -62,14 +62,14 @@ def nearest_centres(centres: np.ndarray, points: np.ndarray, workers: Workers, c
         hubs = centres[::_CENTRES_PER_HUB]
         hub_of = nearest_centres(hubs, points, workers)[:, 0]
     by_hub, firsts = grouped(hub_of, len(hubs))
-    targets, nearest = with_norms(centres.astype(np.float64)), np.empty((len(points), count), np.int32)
+    targets, nearest = with_norms(centres), np.empty((len(points), count), np.int32)
 
     def assign(hub: int) -> None:
-        around = nearest_of(with_norms(hubs[hub, None].astype(np.float64)), targets, n_around)[0][0]
+        around = nearest_of(with_norms(hubs[hub, None]), targets, n_around)[0][0]
         members, candidates = by_hub[firsts[hub] : firsts[hub + 1]], targets[around]
 
         def assign_some(some: slice) -> None:
-            cells = with_norms(points[members[some]].astype(np.float64))
+            cells = with_norms(points[members[some]])
             nearest[members[some]] = around[nearest_of(cells, candidates, count)[0]]
 
         workers.map(assign_some, blocks(len(members), PRODUCT_SIZE // (2 * n_around)))

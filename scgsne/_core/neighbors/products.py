@@ -12,9 +12,12 @@ PRODUCT_SIZE = 2**18  # entries, which stay in L2
 _GROUPS_PER_NEIGHBOR = 4
 
 
-def with_norms(cells: np.ndarray) -> np.ndarray:
+def with_norms(points: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     """Return a row a cell: x, |x|² and 1."""
-    return np.column_stack([cells, np.einsum("ij,ij->i", cells, cells), np.ones(len(cells), cells.dtype)])
+    cells = np.ones((len(points), points.shape[1] + 2), dtype)
+    cells[:, :-2] = points
+    np.einsum("ij,ij->i", cells[:, :-2], cells[:, :-2], out=cells[:, -2])
+    return cells
 
 
 def nearest_of(queries: np.ndarray | slice, cells: np.ndarray, count: int) -> Rows:

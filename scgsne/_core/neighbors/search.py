@@ -108,7 +108,7 @@ def search_all_pairs(points: np.ndarray, count: int, workers: Workers) -> Rows:
     """Return each cell's nearest. The product is taken in float64, which has digits to spare."""
     points = Units(points).convert(points, workers)
     shuffle, parted = stream(0, "ties").permutation(len(points)).astype(np.int32), part_copies(points, workers)
-    cells = with_norms(parted[shuffle].astype(np.float64))
+    cells = with_norms(parted[shuffle])
     indices, squared = np.empty((len(cells), count), np.int32), np.empty((len(cells), count), np.float32)
 
     def search(rows: slice) -> None:
@@ -138,7 +138,7 @@ def search_lists(lists: Lists, count: int, workers: Workers) -> Rows:
                 continue
             visitors = visits[first_visits[number] : first_visits[number + 1]] // n_visits
             candidates = np.concatenate([members, visitors])
-            cells = with_norms(lists.parted.take(lists.order[candidates], axis=0) - lists.centres[number])
+            cells = with_norms(lists.parted.take(lists.order[candidates], axis=0) - lists.centres[number], np.float32)
             for rows in blocks(len(members), PRODUCT_SIZE // len(cells)):
                 found, squared[members[rows]] = nearest_of(rows, cells, count)
                 indices[members[rows]] = candidates[found]

@@ -6,7 +6,6 @@ Nor is `concurrent.futures`, whose bookkeeping in Python took 4% of each iterati
 """
 
 import operator
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,7 +28,6 @@ Task = Callable[[], object]
 
 BLOCK_ROWS = 4096
 _blas_lock = threading.Lock()
-_LIMIT_IS_SHARED = sys.platform == "win32"  # elsewhere each thread has its own OpenMP thread limit
 
 
 def resolve_n_jobs(n_jobs: int | None) -> int:
@@ -159,36 +157,3 @@ def _pop(waiting: list[int]) -> int | None:
         return waiting.pop()
     except IndexError:
         return None
-
-
-class _Searches:
-    """How many threads are inside Faiss, and its thread limit before the first of them."""
-
-    lock = threading.Lock()
-    count = 0
-    limit_before = 1
-
-
-@contextmanager
-def serial_faiss() -> Iterator[None]:
-    """Keep Faiss on the calling thread: an OpenMP team would ignore `n_jobs` and hang a forked child.
-
-    Faiss is imported only inside the functions that need it, since its OpenMP can clash with PyTorch's on macOS.
-    """
-    import faiss
-
-    with _Searches.lock:
-        before = faiss.omp_get_max_threads()
-        if not _Searches.count:
-            _Searches.limit_before = before
-        _Searches.count += 1
-        faiss.omp_set_num_threads(1)
-    try:
-        yield
-    finally:
-        with _Searches.lock:
-            _Searches.count -= 1
-            if not _LIMIT_IS_SHARED:
-                faiss.omp_set_num_threads(before)
-            elif not _Searches.count:
-                faiss.omp_set_num_threads(_Searches.limit_before)
