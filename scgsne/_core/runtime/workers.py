@@ -56,7 +56,8 @@ def blocks(total: int, size: int = BLOCK_ROWS) -> list[slice]:
 
 def iteration_blocks(n_cells: int) -> list[slice]:
     """Blocks for work repeated at each iteration: few, since every call hands the GIL over, yet inside L2."""
-    return blocks(n_cells, min(max(2**14, n_cells // 4 + 1), 2**15))
+    count = 1 if n_cells <= 2**13 else 2 if n_cells <= 2**15 else 4
+    return blocks(n_cells, min(n_cells // count + 1, 2**15))
 
 
 @contextmanager
