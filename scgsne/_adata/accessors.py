@@ -8,7 +8,7 @@ from typing import Any
 _ENTRY = re.compile(r"""A\.(\w+)(?:\[('[^']*'|"[^"]*")\])?""")  # how one prints, if it names a whole entry
 
 
-def plain_key(key: Any, section: str, present: Container[str] = ()) -> Any:
+def plain_key(key: Any, section: str, present: Container[Any] = ()) -> Any:
     """Return the name of an entry of `section`, however it was written. A name that is `present` stands as it is.
 
     An accessor of another section becomes text, such as `"layers.counts"`, and anything else is returned unchanged.

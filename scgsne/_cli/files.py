@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import anndata
 import h5py
@@ -36,7 +36,7 @@ def read_map(path: Path, basis: str | None, usual_key: str) -> pd.DataFrame:
     with _reading(path), nullcontext(zarr.open_group(path, mode="r")) if is_zarr(path) else h5py.File(path) as file:
         entries: Any = file.get("obsm", {})
         narrow = {key: anndata.io.read_elem(entries[key]) for key in entries if _width(entries[key]) in (2, 3)}
-        names = anndata.io.read_elem(file["obs"]).index
+        names = cast(pd.DataFrame, anndata.io.read_elem(file["obs"])).index
         old = Catalog.of(AnnData(obs=pd.DataFrame(index=names), obsm=narrow))
     maps = old.map_keys()
     wanted = [usual_key, "gsne", *(maps if len(maps) == 1 else ())] if basis is None else [basis]

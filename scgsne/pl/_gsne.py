@@ -2,7 +2,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -108,7 +108,7 @@ def gsne(
             _restore_hidden_labels(panel)
             _stack_cells(panel, cells.n_obs, kwargs)
             if is_ours:
-                _name_axes(panel, cells.obsm[key].shape[1])
+                _name_axes(panel, cast(int, cells.obsm[key].shape[1]))
         figure = axes[0].get_figure(root=True)
         if is_on_data:
             if (engine := figure.get_layout_engine()) is not None:
@@ -183,7 +183,7 @@ def _component(axis: Any, n_columns: int) -> int:
 
 
 def _require_three_axes(adata: AnnData, key: str, ax: "Axes | None") -> None:
-    if adata.obsm[key].shape[1] < 3:
+    if cast(int, adata.obsm[key].shape[1]) < 3:
         raise InputError(f"projection='3d' needs a 3-D map, and `obsm[{key!r}]` is flat. Make it with n_components=3.")
     if ax is not None and ax.name != "3d":
         raise InputError("projection='3d' needs 3-D axes. Make `ax` with `figure.add_subplot(projection='3d')`.")

@@ -53,7 +53,7 @@ def lam_sweep(
 
     for panel, basis, lam, collapsed in zip(axes, bases, summary["lam"], summary["collapsed"], strict=False):
         title = f"λ = {lam:g}" + (", recommended" if lam == best else ", collapsed" if collapsed else "")
-        look = {"size": min(40, 40_000 / adata.n_obs), "title": title}
+        look: dict[str, Any] = {"size": min(40, 40_000 / adata.n_obs), "title": title}
         if basis != bases[-1]:
             look |= {"legend_loc": None, "colorbar_loc": None}
         gsne(adata, basis=basis, color=color, ax=panel, show=False, **look)

@@ -115,6 +115,7 @@ def _expression(query: AnnData, layer: str | None) -> tuple[Any, str]:
         raise InputError("The query has no `X`. Give it expression values, or pass `layer`.")
     if layer is not None and not (isinstance(layer, str) and layer in query.layers):
         raise missing_key(layer, "`query.layers`", filter(None, query.layers))
+    matrix: Any
     matrix, name = (query.X, "`X`") if layer is None else (query.layers[layer], f"`layers[{layer!r}]`")
     return matrix.tocsr() if sparse.issparse(matrix) else matrix, name
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from anndata import AnnData
@@ -112,11 +112,12 @@ def _places_in_raw(reference: AnnData, genes: np.ndarray) -> list[np.ndarray]:
 def _samples(
     reference: AnnData, first_layer: str | None, rows: np.ndarray, genes: np.ndarray, in_raw: list[np.ndarray]
 ) -> Iterator[np.ndarray]:
-    matrices = {**reference.layers, **({None: reference.X} if has_x(reference) else {})}
+    matrices: dict[Any, Any] = dict(reference.layers.items())
+    matrices |= {None: reference.X} if has_x(reference) else {}
     for layer in sorted(matrices, key=lambda name: name != first_layer):
         yield read_sample(matrices[layer], rows, genes)
     for places in in_raw:
-        yield read_sample(reference.raw.X, rows, places)
+        yield read_sample(cast(Any, reference.raw).X, rows, places)
 
 
 @dataclass(frozen=True)

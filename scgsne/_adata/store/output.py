@@ -3,9 +3,10 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData, ImplicitModificationWarning
 from pandas.api.types import is_float_dtype
 
@@ -101,7 +102,7 @@ class Output:
         for key in obsm:
             _forget_map(adata, key)
         for column in set(obsolete_obs) & set(adata.obs.columns):
-            del adata.obs[column]
+            del cast(pd.DataFrame, adata.obs)[column]
         for name in ("obsm", "varm", "uns") if new_pca is not None else ():
             getattr(adata, name).update(getattr(new_pca, name))
         for name, entries in {"obsm": obsm, "obs": obs, "uns": uns, "varm": varm}.items():
@@ -121,7 +122,7 @@ def _forget_map(adata: AnnData, key: str) -> None:
     suffixes = ["distance"] * ("projected_on" in params_of(record)) + ["novel"] * ("n_novel" in record)
     for suffix in suffixes + ["moved"] * ("anchor" in record):
         if (column := f"{key.removeprefix('X_')}_{suffix}") in adata.obs.columns:
-            del adata.obs[column]
+            del cast(pd.DataFrame, adata.obs)[column]
     for spelling in {key, key.removeprefix("X_")}:
         if kind_of(adata.uns.get(spelling)) == "map":
             del adata.uns[spelling]
