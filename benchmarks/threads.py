@@ -51,7 +51,7 @@ def main():
         "a million simulated cells": Simulator().draw(10**6)[0],
     }.items():
         serial, chain = shares(points)
-        limits = {f"speed-up on {n} cores": f"{1 / (chain + (1 - chain) / n):.1f}" for n in (2, 8, 16, 64)}
+        limits = {f"on {n} cores": f"{1 / (chain + (1 - chain) / n):.1f}" for n in (2, 8, 16)}
         rows.append({"data": name, "serial": f"{serial:.1%}", "longest chain": f"{chain:.1%}", **limits})
     publish("threads", rows)
 
