@@ -9,7 +9,7 @@ from common import interleaved, load, publish, scores
 
 ROUNDS = {"pbmc3k": 3, "stephenson_pbmc": 1, "fashion70k": 1, "bodenmiller_cytof": 1}
 PEERS = ("t-SNE, tsne-h2pack", "t-SNE, manifolds-rs", "DREAMS, manifolds-rs", "UMAP, umap-learn 0.6")
-PATIENCE = 10  # seconds; a slower peer is left out of the larger sets, unless it was the fastest
+PATIENCE = 10  # seconds; a slower peer is left out of the larger sets, unless it was the fastest t-SNE
 
 
 def main():
@@ -31,8 +31,8 @@ def main():
             }
             for name, seconds in times.items()
         ]
-        bound = max(PATIENCE, min(np.median(times[name]) for name in methods if name != "g-SNE"))
-        methods = {name: method for name, method in methods.items() if np.median(times[name]) <= bound}
+        fastest = min((name for name in methods if name.startswith("t-SNE")), key=lambda name: np.median(times[name]))
+        methods = {name: methods[name] for name in methods if name == fastest or np.median(times[name]) <= PATIENCE}
     publish("speed", rows)
 
 
