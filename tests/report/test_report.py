@@ -60,10 +60,8 @@ def computed(monkeypatch):
 
 
 def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(computed, tmp_path, monkeypatch):
-    adata, searched, find = study(), [], survey.find_neighbors
-    monkeypatch.setattr(
-        survey, "find_neighbors", lambda cells, *more: searched.append(len(cells)) or find(cells, *more)
-    )
+    adata, searched, find = study(), [], survey.nearest_cells
+    monkeypatch.setattr(survey, "nearest_cells", lambda cells, *more: searched.append(len(cells)) or find(cells, *more))
     with untouched(adata):
         page = report(adata, tmp_path / "report.html", bases=["good", "bad"])
     assert sorted(computed) == ["check", "check", "loops", "topology"]
