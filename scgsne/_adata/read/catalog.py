@@ -5,7 +5,7 @@ A key is `"X"`, a key of `obsm`, or `"layers.<name>"`. In a MuData, `"<modality>
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -222,7 +222,7 @@ class Catalog:
         n_genes = scratch.n_vars if chosen is None else int(chosen.sum())
         _scanpy.load().pp.pca(scratch, n_comps=min(n_comps, self.n_obs - 1, n_genes - 1))
         ((key, pca),) = scratch.obsm.items()  # scanpy's preset names it
-        return Representation(key, pca, cast(int, pca.shape[1]), new_pca=scratch)
+        return Representation(key, pca, numeric_width(pca), new_pca=scratch)
 
 
 def numeric_width(matrix: Any) -> int:

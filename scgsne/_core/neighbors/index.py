@@ -25,7 +25,7 @@ class NeighborIndex:
 
         self._lists = lists = Lists(points, 1, workers, single=exact)
         # A graph and inverted lists, even just one, measure x − y directly, as Faiss's flat index does not.
-        self._graph = graph = faiss.IndexHNSWFlat(lists.centres.shape[1], 16)
+        graph = faiss.IndexHNSWFlat(lists.centres.shape[1], 16)
         graph.hnsw.efConstruction = 20  # half the default, for this step is serial; as many neighbours are found
         with _serial_faiss():
             graph.add(lists.centres)

@@ -1,6 +1,6 @@
 """Threads for one run.
 
-Work is cut into blocks whose bounds do not depend on the number of threads, so neither does any result.
+Blocks whose bounds can change a result are cut alike for any number of threads, so no result depends on it.
 Numba's own pool is not used: its layers abort on concurrent calls (workqueue) or after a fork (GNU OpenMP).
 Nor is `concurrent.futures`, whose bookkeeping in Python took 4% of each iteration.
 """
