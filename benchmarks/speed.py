@@ -32,7 +32,8 @@ def main():
             for name, seconds in times.items()
         ]
         fastest = min((name for name in methods if name.startswith("t-SNE")), key=lambda name: np.median(times[name]))
-        methods = {name: methods[name] for name in methods if name == fastest or np.median(times[name]) <= PATIENCE}
+        kept = ("g-SNE", fastest)
+        methods = {name: methods[name] for name in methods if name in kept or np.median(times[name]) <= PATIENCE}
     publish("speed", rows)
 
 
