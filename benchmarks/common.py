@@ -15,9 +15,9 @@ from map_scores import room
 from scipy import sparse
 
 import scgsne
-from scgsne._core.neighbors.finding import find_neighbors
-from scgsne._core.runtime.workers import Workers
-from scgsne._core.settings import Settings
+from scgsne._fast.runtime.workers import Workers
+from scgsne._method.inputs.neighbors import find_neighbors
+from scgsne._method.settings import Settings
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("SCGSNE_DATA", ROOT.parent / "shared" / "data"))

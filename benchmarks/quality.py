@@ -10,7 +10,7 @@ from matplotlib import pyplot as plt
 from prepared import peer_map, scorer_of, with_graph
 
 import scgsne
-from scgsne._core.regimes import SKETCHED_CELLS
+from scgsne._regimes import SKETCHED_CELLS
 
 OTHER_SETS = ("mammoth", "smallvis_mnist6k", "smallvis_fashion6k")
 PEERS = ("t-SNE", "UMAP", "DREAMS")

@@ -6,7 +6,7 @@ from unittest import mock
 from common import Simulator, cells, load, publish
 
 import scgsne
-from scgsne._core.runtime import workers
+from scgsne._fast.runtime import workers
 
 PLANNED_THREADS = 16
 

@@ -26,7 +26,7 @@ def main():
     scgsne.tl.gsne(adata, method="exact", n_iter=1, tension=0)
     scgsne.tl.gsne(adata, n_components=3, n_iter=1)
     kernels = {
-        f"{file}.{name}": getattr(import_module(f"scgsne._core.{file}"), name)
+        f"{file}.{name}": getattr(import_module(f"scgsne._method.{file}"), name)
         for file, names in HOT.items()
         for name in names
     }

@@ -9,17 +9,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._checks import RandomState, as_choice, as_flag, as_points, as_table, is_word, require_variation
-from ._core.distances import ANGULAR_METRICS, to_euclidean
-from ._core.inputs.precomputed import Scaling, require_distances
-from ._core.inputs.start import Start, given_start
-from ._core.neighbors.finding import find_neighbors
-from ._core.problem import Graph, Problem
-from ._core.projection.projector import Projector
-from ._core.regimes import MAX_EXACT_CELLS
-from ._core.runtime.workers import Workers
-from ._core.settings import Settings, as_lam_or_auto
 from ._errors import InputError
 from ._evaluation.sweep import fit_at_lam
+from ._fast.distances import ANGULAR_METRICS, to_euclidean
+from ._fast.runtime.workers import Workers
+from ._method.inputs.neighbors import find_neighbors
+from ._method.inputs.precomputed import Scaling, require_distances
+from ._method.inputs.start import Start, given_start
+from ._method.problem import Graph, Problem
+from ._method.projector import Projector
+from ._method.settings import Settings, as_lam_or_auto
+from ._migrate import raised_estimator
+from ._regimes import MAX_EXACT_CELLS
 
 
 class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -53,8 +54,6 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     >>> scgsne.GSNE(metric="cosine").fit_transform(load_iris().data).shape
     (150, 2)
     """
-
-    density, flavor = 0.0, "0.2"  # of an estimator that was pickled before these options
 
     def __init__(
         self,
@@ -158,6 +157,9 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         points = _coordinates(values, *self._space)
         with Workers(self.n_jobs) as workers:
             return Projector(*self._reference, workers).place(points, workers).positions
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(raised_estimator(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from ._checks import RandomState, as_flag, as_integer, as_points, as_seed, require_cells, require_same_cells
-from ._core.runtime.workers import Workers
-from ._core.sampling import sample_cells, stream
 from ._evaluation import scores
+from ._fast.runtime.workers import Workers
+from ._fast.sampling import sample_cells, stream
 
 __all__ = ["distance_correlation", "neighbor_recall"]
 

@@ -4,7 +4,7 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-from scgsne._core.runtime.workers import Workers
+from scgsne._fast.runtime.workers import Workers
 
 from . import quick_start  # noqa: F401
 from .helpers import cells, clusters

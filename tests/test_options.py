@@ -10,7 +10,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import scgsne
-from scgsne._core import regimes
+from scgsne import _regimes as regimes
 
 from .helpers import cells, clusters, with_graph
 

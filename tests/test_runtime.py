@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import scgsne
-from scgsne._core.runtime import workers
+from scgsne._fast.runtime import workers
 
 from .helpers import cells, clusters, map_of, run_python
 
@@ -132,7 +132,7 @@ def test_an_install_with_no_writable_cache(tmp_path):
 @pytest.mark.subprocess
 def test_a_cache_that_is_full_or_damaged(tmp_path):
     (tmp_path / "sums.py").write_text(
-        "from scgsne._core.runtime.jit import kernel\n"
+        "from scgsne._fast.runtime.jit import kernel\n"
         "@kernel\ndef inner(x): return x + 1\n@kernel\ndef outer(x): return 2 * inner(x)"
     )
     script, cache = "import sums; print(sums.outer(1), sums.outer(0.5))", tmp_path / "cache"
@@ -148,11 +148,11 @@ def test_a_cache_that_is_full_or_damaged(tmp_path):
 
 @pytest.mark.subprocess
 def test_a_change_to_a_helper_in_another_file_refreshes_the_cache(tmp_path):
-    core = copy_of_package(tmp_path) / "_core"
+    core = copy_of_package(tmp_path) / "_fast"
     (core / "caller.py").write_text(
         "from .helper import answer\nfrom .runtime.jit import kernel\n@kernel\ndef call(): return answer()"
     )
-    script = "from scgsne._core.caller import call; print(call(), len(call.stats.cache_hits))"
+    script = "from scgsne._fast.caller import call; print(call(), len(call.stats.cache_hits))"
     printed = []
     for answer in (1, 1, 20):
         (core / "helper.py").write_text(f"from .runtime.jit import inline\n@inline\ndef answer(): return {answer}")

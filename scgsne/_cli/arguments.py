@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .._core.settings import Settings, as_lam_or_auto
 from .._destinations import DATA_SUFFIXES, PAGE_SUFFIXES, PLOT_SUFFIXES, require_destination, require_suffix
 from .._errors import InputError
+from .._method.settings import Settings, as_lam_or_auto
 from .._version import __version__
 
 

@@ -22,10 +22,10 @@ from .._adata.read.results import (
 from .._adata.read.subject import usual_maps
 from .._adata.store.output import Output
 from .._adata.store.records import kind_of, result_keys
-from .._core.sampling import sample_cells, stream
 from .._errors import InputError, warn
 from .._evaluation.check import MAX_GROUPS
 from .._evaluation.judge import BASELINES
+from .._fast.sampling import sample_cells, stream
 from ..pl._canvas import save_figure
 from ..topology._order_complex import load_engine
 from .arguments import PLOT_DPI, plot_paths

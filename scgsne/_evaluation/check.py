@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from .._core.runtime.workers import Workers, blocks, serial_blas
-from .._core.sampling import sample_cells, stream
+from .._fast.runtime.workers import Workers, blocks, serial_blas
+from .._fast.sampling import sample_cells, stream
 from .pieces import Contacts, Pieces, bridges
 from .survey import ROUNDING, Populations, Survey, parted
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from .._checks import as_choice, as_integer, as_seed
-from .._core.sampling import stream
 from .._errors import InputError
+from .._fast.sampling import stream
 from .._progress import ProgressBar
 from ..topology._measures import MAX_RTD_POINTS, area_under, count_bars, rtd_of_ranks, wasserstein_distance
 from ..topology._order_complex import edge_ranks, load_engine, n_edges, point_limit, rips_bars

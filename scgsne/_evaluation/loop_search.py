@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._core.runtime.workers import serial_blas
-from .._core.sampling import sample_cells, stream
+from .._fast.runtime.workers import serial_blas
+from .._fast.sampling import sample_cells, stream
 from ..topology._circular import Cycles
 from ..topology._order_complex import load_engine
 from .sightings import MOST_LOOPS, Resample, Sighting, consensus, is_same_loop, path_on, standing_out

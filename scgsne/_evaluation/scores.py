@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy.cluster.hierarchy import cophenet, single
 
-from .._core.neighbors.index import NeighborIndex
-from .._core.runtime.workers import Workers, blocks
-from .._core.sampling import sample_cells, stream
+from .._fast.neighbors.index import NeighborIndex
+from .._fast.runtime.workers import Workers, blocks
+from .._fast.sampling import sample_cells, stream
 from .survey import MAP_DIMENSIONS, Survey, nearest_on_map
 
 RECALL_CELLS = 5000

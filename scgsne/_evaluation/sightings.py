@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.stats import rankdata
 
-from .._core.runtime.workers import blocks
+from .._fast.runtime.workers import blocks
 from ..topology._circular import Cycles
 from .survey import Populations
 

@@ -11,9 +11,9 @@ from scipy.cluster.vq import vq
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from .._core.neighbors.search import nearest_cells
-from .._core.runtime.workers import Workers, blocks, serial_blas
-from .._core.sampling import sample_cells, stream
+from .._fast.neighbors.search import nearest_cells
+from .._fast.runtime.workers import Workers, blocks, serial_blas
+from .._fast.sampling import sample_cells, stream
 
 _MOST_RESAMPLED_CELLS = 5000
 _ROUNDS = 8

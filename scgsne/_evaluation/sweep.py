@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from .._core.optimize.fit import Fit, fit_map, is_collapsed, warn_if_collapsed
-from .._core.problem import Problem
-from .._core.runtime.workers import Workers
-from .._core.settings import Settings, as_lam
 from .._errors import InputError
+from .._fast.runtime.workers import Workers
+from .._method.optimize.fit import Fit, fit_map, is_collapsed, warn_if_collapsed
+from .._method.problem import Problem
+from .._method.settings import Settings, as_lam
 from .judge import Judge, SamplingPlan, Verdict, score_table, standard_error
 from .survey import Survey
 

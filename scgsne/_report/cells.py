@@ -11,8 +11,8 @@ import pandas as pd
 
 from .._adata.read.colors import Coloring
 from .._adata.read.subject import Subject
-from .._core.runtime.workers import serial_blas
-from .._core.sampling import sample_cells, stream
+from .._fast.runtime.workers import serial_blas
+from .._fast.sampling import sample_cells, stream
 from .._looks import category_colors, heart, heights
 from .evidence import Evidence
 from .words import framed

@@ -14,7 +14,8 @@ from .._version import __version__
 from . import charts, words
 from .cells import PackedCells
 from .evidence import Evidence
-from .methods import Methods, described_data
+from .fit_methods import described_data
+from .methods import Methods
 from .words import counted, listed
 
 _SCRIPTS = ("cells.js", "map.js", "panels.js", "main.js")  # each after those that it imports

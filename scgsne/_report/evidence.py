@@ -8,12 +8,12 @@ import pandas as pd
 
 from .. import _scanpy
 from .._adata.read.subject import Subject
-from .._core.runtime.workers import Workers
 from .._errors import InputError, warn
 from .._evaluation.check import MapCheck
 from .._evaluation.judge import BASELINES, Judge, SamplingPlan, score_table
 from .._evaluation.loop_search import MIN_CELLS, LoopReport
 from .._evaluation.survey import Survey
+from .._fast.runtime.workers import Workers
 from ..topology._order_complex import load_engine
 
 _RESAMPLES = 10  # as in `find_loops`

@@ -10,9 +10,9 @@ from .._adata.read.colors import GeneSource
 from .._adata.read.source import Request
 from .._adata.read.subject import Subject
 from .._checks import RandomState, as_integer, as_seed
-from .._core.runtime.workers import Workers
 from .._destinations import PAGE_SUFFIXES, replacing, require_destination
 from .._errors import InputError, warn
+from .._fast.runtime.workers import Workers
 from .._report.cells import PackedCells
 from .._report.document import Report, render
 from .._report.evidence import Evidence

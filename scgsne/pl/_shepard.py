@@ -8,9 +8,9 @@ from .._adata.read.catalog import Catalog
 from .._adata.read.maps import read_original
 from .._adata.read.source import Request
 from .._checks import RandomState, as_integer, as_seed, require_cells
-from .._core.runtime.workers import Workers
-from .._core.sampling import sample_cells, stream
 from .._evaluation.scores import rank_correlation
+from .._fast.runtime.workers import Workers
+from .._fast.sampling import sample_cells, stream
 from ._canvas import finish, literal_text, map_key, panels
 
 if TYPE_CHECKING:

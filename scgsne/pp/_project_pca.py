@@ -15,8 +15,8 @@ from .._adata.reference.pca import Matched, Recipe, StoredPCA, find_recipe, matc
 from .._adata.store.output import Output
 from .._adata.store.records import new_record
 from .._checks import in_memory, is_word, refuse_rows, require_cells
-from .._core.runtime.workers import blocks
 from .._errors import InputError, missing_key, warn
+from .._fast.runtime.workers import blocks
 
 _MOST_MISSING = 0.5  # of the squared loadings: beyond it, cells would be more the reference's average than their own
 _SHARED_GENES = "If these were not measured, compute the reference's PCA on the genes that both have."

@@ -10,10 +10,10 @@ from .._adata.read.source import Request
 from .._adata.store.output import Output
 from .._adata.store.records import as_key
 from .._checks import RandomState, as_seed
-from .._core.runtime.workers import Workers
 from .._evaluation.check import MAX_GROUPS, MapCheck
 from .._evaluation.findings import map_findings
 from .._evaluation.survey import Survey
+from .._fast.runtime.workers import Workers
 
 
 def check_map(

@@ -13,11 +13,11 @@ from .._adata.read.source import Request, Source
 from .._adata.store.output import Output
 from .._adata.store.records import as_key
 from .._checks import RandomState, as_choice, as_integer
-from .._core.runtime.workers import Workers
 from .._errors import InputError
 from .._evaluation.findings import format_summary
 from .._evaluation.judge import BASELINES, BETTER, Distances, Judge, SamplingPlan, Shape, score_table, standard_error
 from .._evaluation.survey import Diffusion, Survey
+from .._fast.runtime.workers import Workers
 
 
 def compare_topology(

@@ -8,10 +8,10 @@ import numpy as np
 from .._adata.read.cells import Cells
 from .._adata.read.neighbors import choose_neighbors
 from .._adata.store.records import fingerprint, model_entries, new_record
-from .._core.optimize.fit import Fit, is_collapsed
-from .._core.problem import Graph, Problem
-from .._core.runtime.workers import Workers
-from .._core.settings import Settings
+from .._fast.runtime.workers import Workers
+from .._method.optimize.fit import Fit, is_collapsed
+from .._method.problem import Graph, Problem
+from .._method.settings import Settings
 
 
 def build_problem(

@@ -14,11 +14,11 @@ from .._adata.read.source import Request
 from .._adata.store.output import Output
 from .._adata.store.records import result_keys
 from .._checks import MIN_CELLS, RandomState, as_integer
-from .._core.optimize.frame import drift
-from .._core.projection.projector import Projector
-from .._core.runtime.workers import Workers
-from .._core.settings import Settings, as_lam_or_auto
 from .._evaluation.sweep import fit_at_lam
+from .._fast.runtime.workers import Workers
+from .._method.optimize.frame import drift
+from .._method.projector import Projector
+from .._method.settings import Settings, as_lam_or_auto
 from ._fitting import anchor_entries, build_problem, map_record
 
 

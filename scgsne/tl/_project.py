@@ -12,10 +12,10 @@ from .._adata.reference.query import describe_foreign, query_representation
 from .._adata.store.output import Output
 from .._adata.store.records import as_key, new_record, params_of
 from .._checks import as_flag, as_integer, require_cells
-from .._core.projection.projector import Projector
-from .._core.projection.vote import N_VOTERS, Voters
-from .._core.runtime.workers import Workers
 from .._errors import InputError, warn
+from .._fast.runtime.workers import Workers
+from .._method.projector import Projector
+from .._reference.vote import N_VOTERS, Voters
 
 
 def project(

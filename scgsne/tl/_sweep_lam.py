@@ -11,10 +11,10 @@ from .._adata.read.source import Request
 from .._adata.store.output import Output
 from .._adata.store.records import as_key, new_record
 from .._checks import RandomState
-from .._core.runtime.workers import Workers
-from .._core.settings import CHECKS, Settings
 from .._evaluation.judge import SamplingPlan
 from .._evaluation.sweep import as_lams, sweep
+from .._fast.runtime.workers import Workers
+from .._method.settings import CHECKS, Settings
 from ._fitting import build_problem, map_record
 
 _REQUEST_OPTIONS = {field.name for field in fields(Request)}

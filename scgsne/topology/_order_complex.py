@@ -12,8 +12,8 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import rankdata
 
 from .._checks import as_choice, as_integer, as_points, as_table, require_cells
-from .._core.sampling import stream
 from .._errors import InputError
+from .._fast.sampling import stream
 
 # The most points that take about a second, by order and top dimension.
 _MAX_POINTS = {"nearest": (1000, 1000, 500, 200), "farthest": (500, 500, 150, 100)}

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import silhouette_score
 
 from scgsne import GSNE
-from scgsne._core import regimes
+from scgsne import _regimes as regimes
 from scgsne.metrics import distance_correlation, neighbor_recall
 
 from .. import oracle

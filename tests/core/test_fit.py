@@ -11,8 +11,8 @@ from sklearn.manifold import TSNE
 
 import scgsne
 from scgsne import GSNE, CollapseWarning
-from scgsne._core import regimes
-from scgsne._core.runtime import workers
+from scgsne import _regimes as regimes
+from scgsne._fast.runtime import workers
 
 from .. import oracle
 from ..helpers import AS_RELEASE_0_1, assert_good_map, cells, clusters, embedded, real_data

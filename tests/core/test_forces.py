@@ -8,23 +8,23 @@ from scipy.interpolate import BSpline
 from sklearn.manifold import TSNE
 
 import scgsne
-from scgsne._core import regimes
-from scgsne._core.inputs.long_distances import LongDistances
-from scgsne._core.inputs.preparation import Preparation
-from scgsne._core.inputs.start import Start
-from scgsne._core.layout import Layout
-from scgsne._core.mesh.cauchy import SPACING, CauchySolver
-from scgsne._core.mesh.grid import spline, spline_slope
-from scgsne._core.neighbors.finding import find_neighbors
-from scgsne._core.optimize.descent import Gradient
-from scgsne._core.problem import Graph, Problem
-from scgsne._core.settings import Settings
-from scgsne._core.terms.attraction import EdgePull
-from scgsne._core.terms.edges import Walk
-from scgsne._core.terms.global_attraction import PullToCentre
-from scgsne._core.terms.global_repulsion import NODES, FastGlobalRepulsion
-from scgsne._core.terms.repulsion import EverySecondIteration, MeshRepulsion, TreeRepulsion
-from scgsne._core.terms.term import Stage, State
+from scgsne import _regimes as regimes
+from scgsne._fast.layout import Layout
+from scgsne._fast.mesh.cauchy import SPACING, CauchySolver
+from scgsne._fast.mesh.grid import spline, spline_slope
+from scgsne._method.inputs.long_distances import LongDistances
+from scgsne._method.inputs.neighbors import find_neighbors
+from scgsne._method.inputs.preparation import Preparation
+from scgsne._method.inputs.start import Start
+from scgsne._method.optimize.descent import Gradient
+from scgsne._method.problem import Graph, Problem
+from scgsne._method.settings import Settings
+from scgsne._method.terms.attraction import EdgePull
+from scgsne._method.terms.edges import Walk
+from scgsne._method.terms.global_attraction import PullToCentre
+from scgsne._method.terms.global_repulsion import NODES, FastGlobalRepulsion
+from scgsne._method.terms.repulsion import EverySecondIteration, MeshRepulsion, TreeRepulsion
+from scgsne._method.terms.term import Stage, State
 
 from .. import oracle
 from ..helpers import AS_RELEASE_0_1, clusters

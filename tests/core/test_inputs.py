@@ -4,13 +4,13 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import normalize
 
-from scgsne._core.inputs.affinities import calibrate, joint_affinities
-from scgsne._core.inputs.long_distances import LongDistances, receivers_of
-from scgsne._core.inputs.preparation import Preparation
-from scgsne._core.neighbors.finding import Neighbors, find_neighbors
-from scgsne._core.neighbors.index import NeighborIndex
-from scgsne._core.ordering import reordered, spatial_order, stable_order
-from scgsne._core.settings import Settings
+from scgsne._fast.neighbors.index import NeighborIndex
+from scgsne._fast.ordering import reordered, spatial_order, stable_order
+from scgsne._method.inputs.affinities import calibrate, joint_affinities
+from scgsne._method.inputs.long_distances import LongDistances, receivers_of
+from scgsne._method.inputs.neighbors import Neighbors, find_neighbors
+from scgsne._method.inputs.preparation import Preparation
+from scgsne._method.settings import Settings
 
 from .. import oracle
 from ..helpers import clusters

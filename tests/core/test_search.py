@@ -3,9 +3,9 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
-from scgsne._core.neighbors.lists import Lists, nearest_centres
-from scgsne._core.neighbors.search import nearest_cells, search_lists, widened
-from scgsne._core.neighbors.widening import contacts_of, widen
+from scgsne._fast.neighbors.lists import Lists, nearest_centres
+from scgsne._fast.neighbors.search import nearest_cells, search_lists, widened
+from scgsne._fast.neighbors.widening import contacts_of, widen
 
 from ..helpers import clusters, real_data
 

@@ -2,8 +2,8 @@ import numba
 import numpy as np
 import pytest
 
-from scgsne._core.runtime.jit import kernel
-from scgsne._core.runtime.simd import between, eight, four, load_eight, load_four, store, take_rows, total
+from scgsne._fast.runtime.jit import kernel
+from scgsne._fast.runtime.simd import between, eight, four, load_eight, load_four, store, take_rows, total
 
 
 def sums(points, like, indices, weights, levels, start, first, last):

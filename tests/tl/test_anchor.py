@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 
 import scgsne
 from scgsne import InputError
-from scgsne._core import regimes
+from scgsne import _regimes as regimes
 
 from .. import oracle
 from ..helpers import cells, clusters, embedded, map_of, saved_and_read, untouched

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import scgsne
-from scgsne._core.projection.projector import Projector
+from scgsne._method.projector import Projector
 
 from ..helpers import cells, clusters, embedded, map_of
 

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import scgsne
 from scgsne import InputError, _progress
-from scgsne._core.settings import Settings
+from scgsne._method.settings import Settings
 
 from .. import oracle
 from ..helpers import assert_good_map, cells, clusters, embedded, map_of, saved_and_read, untouched
@@ -22,7 +22,7 @@ def test_it_adds_a_map_and_a_record_and_nothing_else(adata, points):
         assert scgsne.tl.gsne(adata) is None
         embedding, record = adata.obsm.pop("X_gsne"), adata.uns.pop("gsne")
     assert_good_map(points, embedding)
-    assert (record["format_version"], record["scgsne_version"]) == (3, scgsne.__version__)
+    assert (record["format_version"], record["scgsne_version"]) == (4, scgsne.__version__)
     expected = {"lam": 5, "use_rep": "X_pca", "n_pcs": 12, "metric": "euclidean", "n_neighbors": 30, "graph": "stored"}
     assert expected.items() <= record["params"].items()
 

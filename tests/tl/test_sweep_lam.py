@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import scgsne
-from scgsne._core import problem
 from scgsne._evaluation.sweep import recommend_lam
+from scgsne._method import problem
 
 from ..helpers import cells, embedded, map_of, real_data, saved_and_read, untouched
 

@@ -10,9 +10,9 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import rankdata
 
 from ..._checks import as_points, in_memory
-from ..._core.sampling import sample_cells, stream
-from ..._core.terms.anchor import centre_and_radius
 from ..._errors import InputError
+from ..._fast.sampling import sample_cells, stream
+from ..._method.terms.anchor import centre_and_radius
 from .. import is_mudata
 from ..accessors import plain_key
 from ..reference.genes import listed

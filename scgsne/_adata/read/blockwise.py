@@ -9,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from ..._checks import as_points, refuse_rows
-from ..._core.distances import to_euclidean
-from ..._core.projection.projector import Placement, Projector
-from ..._core.projection.vote import Voters
-from ..._core.runtime.workers import Workers, blocks
+from ..._fast.distances import to_euclidean
+from ..._fast.runtime.workers import Workers, blocks
+from ..._method.projector import Placement, Projector
 from ..._progress import ProgressBar
+from ..._reference.vote import Voters
 from .catalog import Representation
 
 Part = TypeVar("Part")

@@ -13,8 +13,8 @@ from anndata import AnnData
 
 from ... import _scanpy
 from ..._checks import as_finite_matrix, as_integer, as_points, as_table, in_memory
-from ..._core.distances import to_euclidean
 from ..._errors import InputError, missing_key, warn
+from ..._fast.distances import to_euclidean
 from .. import has_x, is_mudata, modalities, require_anndata
 from ..accessors import plain_key
 from ..store.records import SHARES, record_of

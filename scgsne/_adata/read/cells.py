@@ -7,12 +7,12 @@ import numpy as np
 from anndata import AnnData
 
 from ..._checks import as_points, in_memory, is_word, require_variation
-from ..._core.distances import to_euclidean
-from ..._core.inputs.start import Start, given_start
-from ..._core.runtime.workers import Workers
-from ..._core.sampling import sample_cells, stream
-from ..._core.settings import NEIGHBORS_PER_PERPLEXITY, Settings
 from ..._errors import InputError, missing_key
+from ..._fast.distances import to_euclidean
+from ..._fast.runtime.workers import Workers
+from ..._fast.sampling import sample_cells, stream
+from ..._method.inputs.start import Start, given_start
+from ..._method.settings import NEIGHBORS_PER_PERPLEXITY, Settings
 from ..accessors import plain_key
 from .blockwise import require_finite
 from .catalog import Catalog

@@ -8,10 +8,10 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import pairwise_distances
 
 from ..._checks import in_memory
-from ..._core.distances import ANGULAR_METRICS
-from ..._core.neighbors.finding import DEFAULT_NEIGHBORS
-from ..._core.runtime.workers import serial_blas
-from ..._core.sampling import sample_cells, stream
+from ..._fast.distances import ANGULAR_METRICS
+from ..._fast.runtime.workers import serial_blas
+from ..._fast.sampling import sample_cells, stream
+from ..._method.inputs.neighbors import DEFAULT_NEIGHBORS
 from .catalog import Representation
 from .graph import Edges, StoredGraph
 

@@ -9,11 +9,11 @@ from anndata import AnnData
 from scipy import sparse
 
 from ..._checks import in_memory
-from ..._core.distances import ANGULAR_METRICS
-from ..._core.neighbors.finding import DEFAULT_NEIGHBORS
-from ..._core.runtime.workers import Workers, blocks
-from ..._core.sampling import sample_cells, stream
 from ..._errors import InputError, missing_key
+from ..._fast.distances import ANGULAR_METRICS
+from ..._fast.runtime.workers import Workers, blocks
+from ..._fast.sampling import sample_cells, stream
+from ..._method.inputs.neighbors import DEFAULT_NEIGHBORS
 from ..accessors import plain_key
 from ..store.records import params_of
 from .catalog import LAYER_PREFIX

@@ -10,8 +10,8 @@ from anndata import AnnData
 
 from ... import _scanpy
 from ..._checks import MIN_CELLS, in_memory, require_cells, require_variation
-from ..._core.runtime.workers import Workers
 from ..._errors import InputError, missing_key, warn
+from ..._fast.runtime.workers import Workers
 from ..accessors import plain_key
 from ..store.records import as_key, new_record, params_of
 from .catalog import LAYER_PREFIX, Catalog, Representation

@@ -3,14 +3,14 @@
 import numpy as np
 
 from ... import _scanpy
-from ..._core.distances import squared_distances_to
-from ..._core.neighbors.finding import Neighbors, default_count, default_perplexity, find_neighbors
-from ..._core.neighbors.points import Units
-from ..._core.neighbors.search import widened
-from ..._core.runtime.workers import Workers, blocks
-from ..._core.sampling import sample_cells, stream
-from ..._core.settings import Settings
 from ..._errors import warn
+from ..._fast.distances import squared_distances_to
+from ..._fast.neighbors.points import Units
+from ..._fast.neighbors.search import widened
+from ..._fast.runtime.workers import Workers, blocks
+from ..._fast.sampling import sample_cells, stream
+from ..._method.inputs.neighbors import Neighbors, default_count, default_perplexity, find_neighbors
+from ..._method.settings import Settings
 from .graph import Edges, StoredGraph
 from .source import Source
 

@@ -8,10 +8,10 @@ import numpy as np
 from anndata import AnnData
 
 from ..._checks import as_points
-from ..._core.distances import to_euclidean
-from ..._core.model import Model
 from ..._errors import InputError, MissingKeyError
 from ..._evaluation.findings import format_summary
+from ..._fast.distances import to_euclidean
+from ..._method.model import Model
 from .. import require_anndata
 from ..store.records import TOOLS, fingerprint, kind_of, recorded_model, require_known_format
 from .catalog import Catalog, Representation

@@ -9,12 +9,12 @@ from scipy.spatial.distance import cdist
 
 from ... import _scanpy
 from ..._checks import as_integer
-from ..._core.distances import ANGULAR_METRICS
-from ..._core.neighbors.finding import MAX_DEFAULT_PERPLEXITY
-from ..._core.runtime.workers import Workers
-from ..._core.sampling import sample_cells, stream
-from ..._core.settings import NEIGHBORS_PER_PERPLEXITY
 from ..._errors import InputError, warn
+from ..._fast.distances import ANGULAR_METRICS
+from ..._fast.runtime.workers import Workers
+from ..._fast.sampling import sample_cells, stream
+from ..._method.inputs.neighbors import MAX_DEFAULT_PERPLEXITY
+from ..._method.settings import NEIGHBORS_PER_PERPLEXITY
 from .catalog import PCA_KEYS, Catalog, Representation
 from .gaps import find_gaps, missed_by_connectivities
 from .graph import Edges, StoredGraph

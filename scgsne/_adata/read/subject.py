@@ -10,9 +10,9 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._checks import in_memory, require_variation
-from ..._core.runtime.workers import Workers
 from ..._errors import InputError
 from ..._evaluation.check import MAX_GROUPS
+from ..._fast.runtime.workers import Workers
 from ..._version import __version__
 from ..accessors import plain_key
 from ..store.records import kind_of, params_of, require_known_format

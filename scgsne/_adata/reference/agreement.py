@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._core.sampling import sample_cells, stream
 from ..._errors import InputError
+from ..._fast.sampling import sample_cells, stream
 from .expression import ROUNDING, has_negatives
 from .genes import listed
 from .pca import Recipe

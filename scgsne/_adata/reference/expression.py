@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from ..._checks import in_memory
-from ..._core.runtime.workers import blocks
-from ..._core.sampling import sample_cells, stream
+from ..._fast.runtime.workers import blocks
+from ..._fast.sampling import sample_cells, stream
 
 ROUNDING = 1e-3  # of expression values, after scaling and unscaling in float32
 _SAMPLED_VALUES = 10**7

@@ -10,8 +10,8 @@ from anndata import AnnData
 from anndata.utils import make_index_unique
 
 from ..._checks import MAX_DENSIFIED_VALUES
-from ..._core.projection.vote import UNLABELLED
 from ..._errors import InputError, missing_key, warn
+from ..._reference.vote import UNLABELLED
 from ..accessors import plain_key
 from ..store.records import SHARES, as_key
 

@@ -12,8 +12,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from ..._checks import as_points, in_memory, require_variation
-from ..._core.runtime.workers import serial_blas
 from ..._errors import InputError
+from ..._fast.runtime.workers import serial_blas
 from .. import has_x
 from ..read.catalog import PCA_KEYS, Catalog, numeric_width
 from ..store.records import params_of

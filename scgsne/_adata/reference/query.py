@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..._checks import in_memory
-from ..._core.sampling import sample_cells, stream
 from ..._errors import InputError, MissingKeyError
+from ..._fast.sampling import sample_cells, stream
 from ..read.blockwise import require_finite
 from ..read.catalog import Catalog, Representation
 from .genes import ABSENT, MAKE_UNIQUE, find_by_name, listed, refuse_unequal_numbering

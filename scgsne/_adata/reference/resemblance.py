@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from ..._core.runtime.workers import serial_blas
+from ..._fast.runtime.workers import serial_blas
 
 _MATCHES = 15
 _FEWEST_GENES = 100  # in a small panel of markers, another cell type can have any profile

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from ..._core.inputs.preparation import Preparation
-from ..._core.model import Model
-from ..._core.runtime.workers import blocks
 from ..._errors import InputError
+from ..._fast.runtime.workers import blocks
+from ..._method.inputs.preparation import Preparation
+from ..._method.model import Model
 from ..._version import __version__
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Each kind of record, and the tool that writes it.
 TOOLS = {
     "map": "gsne",
@@ -27,6 +27,7 @@ TOOLS = {
     "check": "check_map",
     "loops": "find_loops",
     "pca": "project_pca",
+    "reference": "make_reference",
 }
 # Releases 0.1.0 and 0.2.0 stored no kind. This entry tells each kind from those after it, and the rest are maps.
 _TELLING_ENTRIES = {

@@ -1,1 +1,0 @@
-"""g-SNE on arrays. Nothing here knows AnnData, and kernels trust their input."""

@@ -1,1 +1,0 @@
-"""New cells on a finished map."""

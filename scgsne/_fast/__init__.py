@@ -1,0 +1,1 @@
+"""How g-SNE is made quick: the search, meshes, trees and threads. Kernels trust their input."""

@@ -1,0 +1,1 @@
+"""What g-SNE is, on arrays: options, recipe, inputs, terms, descent and new cells. Nothing here knows AnnData."""

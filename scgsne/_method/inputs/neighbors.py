@@ -1,0 +1,73 @@
+"""Each cell's nearest cells: how many are needed, and finding them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ... import _regimes as regimes
+from ..._errors import warn
+from ..._fast.distances import squared_distance_matrix
+from ..._fast.neighbors.points import Units
+from ..._fast.neighbors.search import nearest_cells
+from ..._fast.runtime.workers import Workers, blocks
+from ..._fast.sampling import stream
+from ..settings import NEIGHBORS_PER_PERPLEXITY, Settings
+
+DEFAULT_NEIGHBORS = 14  # what sc.pp.neighbors stores
+WIDE_NEIGHBORS = 30  # parts clusters better than 14; with 50 or more, a tenth of the nearest ten are lost
+MAX_DEFAULT_PERPLEXITY = 30.0
+
+
+@dataclass(frozen=True)
+class Neighbors:
+    """A row for each cell, without the cell itself. A short row ends in infinite distances."""
+
+    indices: np.ndarray
+    squared_distances: np.ndarray  # in any one unit
+    perplexity: float
+    weights: sparse.csr_array | None = None  # where a graph brings its own, they stand for the calibrated ones
+
+
+def default_perplexity(n_neighbors: int) -> float:
+    return max(1.0, min(n_neighbors / 2, MAX_DEFAULT_PERPLEXITY))
+
+
+def default_count(n_cells: int, settings: Settings) -> int:
+    if not settings.defaults.widens_graph:
+        return DEFAULT_NEIGHBORS
+    return min(WIDE_NEIGHBORS, max(DEFAULT_NEIGHBORS, WIDE_NEIGHBORS * n_cells // regimes.FEW_CELLS))
+
+
+def find_neighbors(
+    points: np.ndarray, settings: Settings, workers: Workers, distances: np.ndarray | None = None
+) -> Neighbors:
+    """Search among `points`, or read off `distances` if they are given."""
+    n_others, perplexity = len(points) - 1, settings.perplexity
+    if perplexity and (perplexity >= n_others or (perplexity > n_others / 2 and settings.method != "exact")):
+        warn(f"perplexity={perplexity:g} is too large for {len(points)} cells and is lowered to {n_others / 2:g}.")
+        perplexity = n_others / 2
+    if perplexity and settings.method == "exact" and settings.n_neighbors is None:
+        if distances is None:
+            squared = squared_distance_matrix(Units(points).convert(points, workers), workers)
+        else:
+            squared = np.square(distances / distances.max()).astype(np.float32, copy=False)
+        np.fill_diagonal(squared, np.inf)
+        return Neighbors(np.broadcast_to(np.arange(len(points), dtype=np.int32), squared.shape), squared, perplexity)
+    usual = math.ceil(NEIGHBORS_PER_PERPLEXITY * perplexity) if perplexity else default_count(len(points), settings)
+    count = min(settings.n_neighbors or usual, n_others)
+    if distances is None:
+        rows = nearest_cells(points, count, workers, is_draft=settings.takes_shortcuts)
+    else:
+        rows = _nearest_in(distances, count)
+    return Neighbors(*rows, perplexity or default_perplexity(count))
+
+
+def _nearest_in(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    shuffle = stream(0, "ties").permutation(len(distances)).astype(np.int32)
+    indices = np.empty((len(distances), count), np.int32)
+    for rows in blocks(len(distances), 256):
+        lengths = np.where(shuffle == np.arange(rows.start, rows.stop)[:, None], np.inf, distances[rows][:, shuffle])
+        indices[rows] = shuffle[np.argsort(lengths, axis=1, kind="stable")[:, :count]]
+    return indices, np.square(np.take_along_axis(distances, indices, axis=1) / distances.max()).astype(np.float32)

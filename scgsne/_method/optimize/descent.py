@@ -1,0 +1,115 @@
+"""Gradient descent with momentum and a gain for each coordinate."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ..._errors import InputError
+from ..._fast.layout import Layout, Summary, summarize
+from ..._fast.ordering import inverse, spatial_order
+from ..._fast.runtime.jit import inline, kernel
+from ..._fast.runtime.workers import Workers, iteration_blocks
+from ..problem import Problem
+from ..settings import Settings
+from ..terms.term import Plan, Stage, State
+from .floor import Floor
+
+_GAIN_STEP, _GAIN_DECAY, _LEAST_GAIN = np.float32(0.2), np.float32(0.8), np.float32(0.01)
+MAX_STEP = np.float32(5)
+_SAFE_SPEED = MAX_STEP / np.float32(3**0.5)  # along each axis, no step needs cutting below this
+_RUNAWAY_SHARE = 0.9  # of cells still at the longest step when a stage ends
+_FLOOR_INTERVAL = 5  # iterations
+
+
+class Gradient:
+    """Sees cell `order[k]` of the problem as row k, and cell i as row `place_of[i]`."""
+
+    def __init__(
+        self, problem: Problem, lam: float, settings: Settings, stage: Stage, positions: np.ndarray, workers: Workers
+    ) -> None:
+        all_pairs = settings.uses_all_pairs(len(positions))
+        self.order = np.arange(len(positions)) if all_pairs else spatial_order(positions, workers)
+        self.place_of = inverse(self.order)
+        setups = problem.setups(lam, settings, workers, None if all_pairs else self.order)
+        acting = {term: setup for term, setup in setups.items() if setup.weight}
+        carried = tuple(kind for term in acting for kind in term.carries)
+        forces = (term.force(setup, stage) for term, setup in acting.items() if not isinstance(term, carried))
+        self._forces = [force for force in forces if force is not None]
+
+    def plan(self, state: State) -> Plan:
+        plans = [force.plan(state) for force in self._forces]
+
+        def add_to(gradient: np.ndarray, rows: slice) -> None:
+            for plan in plans:
+                plan.add_to(gradient, rows)
+
+        return Plan([task for plan in plans for task in plan.tasks], add_to)
+
+
+def descend(
+    gradient: Gradient, start: np.ndarray, floor: Floor, stage: Stage, workers: Workers, tick: Callable[[], object]
+) -> tuple[np.ndarray, Floor]:
+    """Return the positions and the floor after one stage."""
+    layout, floor = Layout.of(workers.take(start, gradient.order)), floor.renumbered(gradient.place_of)
+    moved = np.empty_like(start)  # a second buffer, since other blocks still read the first
+    velocity, gains = np.zeros_like(start), np.ones_like(start)
+    pace = np.float32(stage.learning_rate), np.float32(stage.momentum)
+    row_blocks = iteration_blocks(len(start))
+
+    def advance(plan: Plan, rows: slice) -> Summary:
+        slopes = np.zeros((rows.stop - rows.start, start.shape[1]), start.dtype)
+        plan.add_to(slopes, rows)
+        if _speed_up(slopes.reshape(-1), pace, velocity[rows].reshape(-1), gains[rows].reshape(-1)):
+            _cut_long_steps(velocity[rows])
+        np.add(layout.positions[rows], velocity[rows], out=moved[rows])
+        return summarize(moved[rows])
+
+    for iteration in range(stage.n_iter):
+        if iteration % _FLOOR_INTERVAL == 0:
+            floor = floor.following(layout)
+        plan = gradient.plan(State(layout, iteration, floor.value))
+        workers.run(plan.tasks)
+        summaries = workers.map(partial(advance, plan), row_blocks)
+        layout, moved = Layout.of(moved, summaries), layout.positions
+        if not math.isfinite(layout.mean_squared_distance):
+            raise _diverged(stage)
+        tick()
+    if np.mean(np.linalg.norm(velocity[:: 1 + len(start) // 10_000], axis=1) > 0.99 * MAX_STEP) > _RUNAWAY_SHARE:
+        raise _diverged(stage)
+    return workers.take(layout.positions, gradient.place_of), floor.renumbered(gradient.order)
+
+
+def _diverged(stage: Stage) -> InputError:
+    return InputError(
+        f"The optimisation diverged at a learning rate of {stage.learning_rate:g}. "
+        "Lower `learning_rate` or leave it at 'auto', or lower `lam` or `early_exaggeration`."
+    )
+
+
+@inline
+def accelerate(
+    gradient: np.float32, rate: np.float32, momentum: np.float32, velocity: np.float32, gain: np.float32
+) -> tuple[np.float32, np.float32]:
+    """Return one coordinate's next velocity and gain. The gain grows while it keeps going downhill."""
+    decayed = gain * _GAIN_DECAY
+    gain = gain + _GAIN_STEP if gradient * velocity < 0 else decayed if decayed > _LEAST_GAIN else _LEAST_GAIN
+    return momentum * velocity - rate * gain * gradient, gain
+
+
+@kernel
+def _speed_up(slopes: np.ndarray, pace: tuple[np.float32, ...], speeds: np.ndarray, gains: np.ndarray) -> np.int32:
+    """Return how many coordinates may now be too quick."""
+    n_quick = np.int32(0)
+    for k in range(len(slopes)):
+        speeds[k], gains[k] = accelerate(slopes[k], pace[0], pace[1], speeds[k], gains[k])
+        n_quick += abs(speeds[k]) > _SAFE_SPEED
+    return n_quick
+
+
+def _cut_long_steps(velocity: np.ndarray) -> None:
+    quick = np.flatnonzero(np.abs(velocity) > _SAFE_SPEED) // velocity.shape[1]
+    with np.errstate(over="ignore", invalid="ignore"):  # a run that diverges is refused by its positions
+        lengths = np.linalg.norm(velocity[quick], axis=1, keepdims=True)
+        velocity[quick] *= np.where(lengths < np.inf, np.minimum(MAX_STEP / lengths, 1), np.nan)

@@ -1,0 +1,190 @@
+"""Global repulsion: the cost λ Σ p̂_ij log(p̂_ij v_ij), and the force −4λ Σ_j p̂_ij v_ij (y_i − y_j)."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ..._fast.distances import squared_pair_distances
+from ..._fast.layout import Layout
+from ..._fast.mesh.channels import gather_channels, spread_channels
+from ..._fast.mesh.convolution import Convolution
+from ..._fast.mesh.grid import MARGIN_NODES, Mesh
+from ..._fast.runtime.jit import kernel
+from ..._fast.runtime.workers import Once, Workers, blocks, iteration_blocks
+from ..._fast.sampling import random_pairs, stream
+from ..._fast.tree.sums import lump, sum_lumps
+from ..inputs.long_distances import LongDistances, receivers_of
+from ..model import Model
+from ..settings import Settings
+from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, add_scaled, by_axis, pair_blocks
+
+NODES = 32  # with 14 components and a floor of 1, 2.9% force error on PBMC data; the same scores as 48
+REFRESH = 10  # iterations at most; recall is within 1% of refreshing at each
+_REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends within 0.2% of that at 10
+_NODES_FOR_NEW_CELLS = 64  # finer than in a fit, since the field is built only once
+_SAMPLED_PAIRS, _BLOCK_PAIRS = 2**17, 2**14
+
+Sums = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from the positions and the U of some cells to U · ∇Φ
+
+
+class GlobalRepulsion(Term):
+    part = "global"
+    is_far_reaching = True
+
+    def weight(self, lam: float, settings: Settings) -> float:
+        return lam * settings.ease
+
+    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
+        """Over all pairs or a fixed sample. It is taken from the whole divergence, whose sampling errors cancel."""
+        positions = layout.positions
+        n_cells = len(positions)
+        n_pairs = n_cells * (n_cells - 1)
+        sample = None
+        if setup.settings.method != "exact" and n_pairs > _SAMPLED_PAIRS:
+            n_pairs, sample = _SAMPLED_PAIRS, random_pairs(n_cells, _SAMPLED_PAIRS, stream(0, "cost"))
+
+        def sums(block: slice) -> np.ndarray:
+            if sample is None:
+                first, other = np.divmod(np.arange(block.start, block.stop), n_cells - 1)
+                second = other + (other >= first)
+            else:
+                first, second = sample[0][block], sample[1][block]
+            p = setup.long_distances.pair_weights(first, second)
+            q = np.float64(model.floor) + squared_pair_distances(positions, first, second)
+            return np.array([p.sum(), q.sum(), (p * np.log(p / q)).sum()])
+
+        p_total, q_total, divergence = np.sum(setup.workers.map(sums, blocks(n_pairs, _BLOCK_PAIRS)), axis=0)
+        return float(divergence / p_total + np.log(q_total / p_total)) - math.log(model.z_hat_y)
+
+    def force(self, setup: Setup, stage: Stage) -> Force:
+        long_distances, workers = setup.long_distances, setup.workers
+        if setup.all_pairs:
+            return ExactGlobalRepulsion(setup.weight, long_distances.weight_matrix(workers))
+        refresh = _REFRESH_AFTER_A_SKETCH if stage.follows_sketch else REFRESH
+        return FastGlobalRepulsion(
+            setup.weight, long_distances, setup.order, workers, learning_rate=stage.learning_rate, refresh=refresh
+        )
+
+    def field(self, fixed: FixedMap) -> Field:
+        layout, model = fixed.layout, fixed.model
+        sums = _solve(layout, fixed.charges.__getitem__, model.floor, _NODES_FOR_NEW_CELLS, fixed.workers)
+        return partial(
+            _on_new_cells, sums, np.float32(-2 * model.lam * model.ease * len(layout.positions) / layout.n_pairs)
+        )
+
+
+def _on_new_cells(sums: Sums, strength: np.float32, positions: np.ndarray, cells: NewCells) -> np.ndarray:
+    return strength * sums(positions, cells.receivers)
+
+
+class ExactGlobalRepulsion:
+    def __init__(self, lam: float, weights: np.ndarray) -> None:
+        """`weights` is `LongDistances.weight_matrix`."""
+        self._lam, self._weights = lam, weights
+
+    def plan(self, state: State) -> Plan:
+        axes = by_axis(state.layout.positions)
+        sums = np.empty((axes.shape[1], 3), axes.dtype)
+        strength = 4 * self._lam / state.layout.n_pairs
+
+        def push(rows: slice) -> None:
+            _sum_pairs(axes, rows.start, self._weights[rows], state.floor, sums[rows])
+
+        def add_to(gradient: np.ndarray, rows: slice) -> None:
+            gradient -= strength * sums[rows, : gradient.shape[1]]
+
+        return Plan([partial(push, rows) for rows in pair_blocks(len(sums))], add_to)
+
+
+class FastGlobalRepulsion:
+    """p̂_ij ∝ U_i · V_j, so the sum is U_i · ∇Φ(y_i), where Φ(y) = Σ_j V_j ½ log(s² + |y − y_j|²).
+
+    In two dimensions Φ is found on a mesh, and in three the cells j are lumped into boxes.
+
+    Between refreshes each cell's force is only rescaled for the growth of the map. Left as it was, it
+    would lag behind the global attraction that it nearly cancels, and the whole map would pulse.
+    """
+
+    def __init__(
+        self,
+        lam: float,
+        long_distances: LongDistances,
+        order: np.ndarray,
+        workers: Workers,
+        *,
+        learning_rate: float,
+        nodes: int = NODES,
+        refresh: int = REFRESH,
+    ) -> None:
+        """Row k of the map is cell `order[k]` of `long_distances`."""
+        self._lam, self._workers = lam, workers
+        self._learning_rate, self._nodes, self._refresh = learning_rate, nodes, refresh
+        self._long_distances, self._order = long_distances, order
+        # What the last refresh found.
+        self._sums = np.empty((0, 0), np.float32)
+        self._refreshed_at, self._push_at_refresh = -refresh, 1.0
+
+    def plan(self, state: State) -> Plan:
+        layout, floor = state.layout, state.floor
+        spread = max(layout.mean_squared_distance, 1e-30)
+        typical_push = spread**0.5 / (floor + spread)
+        # The share of its way to the centre that one step of the global attraction alone would take a cell.
+        # In a small map it nears 1, and a stale force would blow up a map whose true minimum is collapsed.
+        stiffness = 4 * self._lam * self._learning_rate / (len(layout.positions) * (floor + spread))
+        age = state.iteration - self._refreshed_at
+        if is_stale := age >= self._refresh or age * stiffness >= 1:
+            self._refreshed_at, self._push_at_refresh = state.iteration, typical_push
+        strength = np.float32(4 * self._lam / layout.n_pairs * typical_push / self._push_at_refresh)
+
+        def add_to(gradient: np.ndarray, rows: slice) -> None:
+            add_scaled(gradient, -float(strength), self._sums[rows])
+
+        if not is_stale:
+            return Plan([], add_to)
+        self._sums = np.empty_like(layout.positions)
+        solve = Once(lambda: _solve(layout, self._charges, floor, self._nodes, self._workers))
+
+        def refresh_and_add_to(gradient: np.ndarray, rows: slice) -> None:
+            receivers = receivers_of(self._charges(rows), self._long_distances.preparation)
+            self._sums[rows] = solve()(layout.positions[rows], receivers)
+            add_to(gradient, rows)
+
+        return Plan([solve], refresh_and_add_to)
+
+    def _charges(self, rows: slice) -> np.ndarray:
+        """Fetched at each refresh, since V and U in the map's order would be a tenth of a run's memory."""
+        return self._long_distances.charges.take(self._order[rows], axis=0)
+
+
+def _solve(
+    layout: Layout, charges_of: Callable[[slice], np.ndarray], floor: float, nodes: int, workers: Workers
+) -> Sums:
+    """In two dimensions, Φ is found on a mesh of at most `nodes` a side over the layout's bounds."""
+    if layout.positions.shape[1] == 3:
+        return partial(sum_lumps, lump(layout, charges_of(slice(None)), floor))
+    extent = layout.extent
+    mesh = Mesh.over(layout.lower, layout.upper, extent / (nodes - MARGIN_NODES))
+    parts = workers.map(
+        lambda rows: spread_channels(layout.positions[rows], charges_of(rows), mesh.frame, mesh.shape),
+        iteration_blocks(len(layout.positions)),
+    )
+    # Only the slope counts, so a constant is taken off to leave float32 its digits.
+    convolution = Convolution(mesh, lambda squared: 0.5 * np.log((floor + squared) / (floor + extent**2)))
+    return partial(gather_channels, convolution(np.sum(parts, axis=0), workers), mesh.frame)
+
+
+@kernel
+def _sum_pairs(axes: np.ndarray, first: int, weights: np.ndarray, floor: float, sums: np.ndarray) -> None:
+    s2 = axes.dtype.type(floor)
+    for row in range(len(sums)):
+        y0, y1, y2 = axes[0, first + row], axes[1, first + row], axes[2, first + row]
+        g0 = g1 = g2 = axes.dtype.type(0)
+        for j in range(axes.shape[1]):
+            d0, d1, d2 = y0 - axes[0, j], y1 - axes[1, j], y2 - axes[2, j]
+            push = weights[row, j] / (s2 + d0 * d0 + d1 * d1 + d2 * d2)
+            g0 += push * d0
+            g1 += push * d1
+            g2 += push * d2
+        sums[row, 0], sums[row, 1], sums[row, 2] = g0, g1, g2

@@ -1,0 +1,172 @@
+"""Repulsion between all cells: the cost log Z with Z = Σ w, and the force −4 Σ_j w_ij² (y_i − y_j) / Z."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ... import _regimes as regimes
+from ..._fast.layout import Layout
+from ..._fast.mesh.cauchy import SPACING, CauchySolver, Potential
+from ..._fast.runtime.jit import kernel
+from ..._fast.runtime.workers import Once, Task, Workers
+from ..._fast.tree.octree import Octree
+from ..._fast.tree.sums import OPENING, tree_of, tree_sums, tree_sums_at
+from ..model import Model
+from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, by_axis, pair_blocks
+
+_EDGES_PER_NODE = 12  # the rough mesh then takes about as long as the edges; at 24 it loses 1% of the neighbours
+_ROUGH_OPENING = 0.5
+_SPACING_FOR_NEW_CELLS = 0.5  # finer than in a fit, since the field is built only once
+_LEAST_EXTENT = 20.0  # a smaller map changes its shape too quickly
+
+
+class Repulsion(Term):
+    part = "local"
+
+    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
+        return math.log(model.z)
+
+    def force(self, setup: Setup, stage: Stage) -> Force:
+        if setup.all_pairs:
+            return ExactRepulsion()
+        takes_shortcuts = setup.settings.takes_shortcuts
+        fast: Force
+        if setup.settings.n_components == 3:
+            fast = TreeRepulsion(setup.workers, n_rough=stage.n_rough)
+        else:
+            rough_nodes = (setup.affinities.nnz / _EDGES_PER_NODE) ** 0.5
+            wraps = takes_shortcuts and setup.lam >= 1  # the global term then decides where far cells lie
+            fast = MeshRepulsion(setup.workers, n_rough=stage.n_rough, rough_nodes=rough_nodes, wraps=wraps)
+        return EverySecondIteration(fast) if takes_shortcuts else fast
+
+    def field(self, fixed: FixedMap) -> Field:
+        strength = np.float32(len(fixed.layout.positions) / fixed.model.z)
+        if fixed.layout.positions.shape[1] == 3:
+            return partial(_from_tree, tree_of(fixed.layout), strength)
+        return partial(_from_mesh, CauchySolver(fixed.workers, _SPACING_FOR_NEW_CELLS).solve(fixed.layout), strength)
+
+
+def _from_tree(tree: Octree, strength: np.float32, positions: np.ndarray, cells: NewCells) -> np.ndarray:
+    return -2 * strength * tree_sums_at(tree, positions, OPENING)[:, :3]
+
+
+def _from_mesh(solved: Potential, strength: np.float32, positions: np.ndarray, cells: NewCells) -> np.ndarray:
+    slopes = np.zeros_like(positions)
+    replace(solved, ripple=0.0).add_slope(positions, float(strength), slopes)  # a new cell has no charge on the mesh
+    return slopes
+
+
+def normalizer(layout: Layout, workers: Workers) -> float:
+    """Z: over all pairs where that is cheap, else from a mesh or a tree."""
+    if len(layout.positions) > regimes.MAX_EXACT_CELLS:
+        if layout.positions.shape[1] == 3:
+            return _total(tree_sums(layout, OPENING, workers))
+        return CauchySolver(workers).solve(layout).normalizer
+    tasks, sums = _pair_sums(layout)
+    workers.run(tasks)
+    return _total(sums)
+
+
+class ExactRepulsion:
+    def plan(self, state: State) -> Plan:
+        tasks, sums = _pair_sums(state.layout)
+
+        def add_to(gradient: np.ndarray, rows: slice) -> None:
+            gradient -= 4 / _total(sums) * sums[rows, : gradient.shape[1]]
+
+        return Plan(tasks, add_to)
+
+
+class MeshRepulsion:
+    """With φ(y) = Σ_j w(y − y_j), the sum is −½ ∇φ(y_i)."""
+
+    def __init__(
+        self,
+        workers: Workers,
+        spacing: float = SPACING,
+        *,
+        n_rough: int = 0,
+        rough_nodes: float = math.inf,
+        wraps: bool = False,
+    ) -> None:
+        """In its first `n_rough` iterations the mesh is coarsened towards `rough_nodes` a side."""
+        self._solver = CauchySolver(workers, spacing, wraps=wraps)
+        self._n_rough, self._rough_nodes = n_rough, rough_nodes
+
+    def plan(self, state: State) -> Plan:
+        node_budget = self._rough_nodes if state.iteration < self._n_rough else math.inf
+        solve = Once(lambda: self._solver.solve(state.layout, node_budget))
+
+        def add_to(gradient: np.ndarray, rows: slice) -> None:
+            solved = solve()
+            solved.add_slope(state.layout.positions[rows], 2 / solved.normalizer, gradient)
+
+        return Plan([solve], add_to)
+
+
+class TreeRepulsion:
+    def __init__(self, workers: Workers, opening: float = OPENING, *, n_rough: int = 0) -> None:
+        self._workers, self._opening, self._n_rough = workers, opening, n_rough
+
+    def plan(self, state: State) -> Plan:
+        opening = _ROUGH_OPENING if state.iteration < self._n_rough else self._opening
+        solve = Once(lambda: tree_sums(state.layout, opening, self._workers))
+        strength = Once(lambda: np.float32(4 / _total(solve())))
+
+        def add_to(gradient: np.ndarray, rows: slice) -> None:
+            gradient -= strength() * solve()[rows, :3]
+
+        return Plan([strength], add_to)
+
+
+def _pair_sums(layout: Layout) -> tuple[list[Task], np.ndarray]:
+    """Return tasks, and the array that they fill as `_sum_pairs` says."""
+    axes = by_axis(layout.positions)
+    sums = np.empty((axes.shape[1], 4), axes.dtype)
+    return [partial(_sum_pairs, axes, rows.start, sums[rows]) for rows in pair_blocks(len(sums))], sums
+
+
+def _total(sums: np.ndarray) -> float:
+    return float(sums[:, 3].sum(dtype=np.float64))
+
+
+@kernel
+def _sum_pairs(axes: np.ndarray, first: int, sums: np.ndarray) -> None:
+    """Fill in Σ_j w² (y_i − y_j) and, in a fourth column, Σ_j w, for the cells from `first` on."""
+    zero, one = axes.dtype.type(0), axes.dtype.type(1)
+    for row in range(len(sums)):
+        i = first + row
+        y0, y1, y2 = axes[0, i], axes[1, i], axes[2, i]
+        g0 = g1 = g2 = total = zero
+        for j in range(axes.shape[1]):
+            d0, d1, d2 = y0 - axes[0, j], y1 - axes[1, j], y2 - axes[2, j]
+            w = one / (one + d0 * d0 + d1 * d1 + d2 * d2)
+            total += w if j != i else zero
+            g0 += w * w * d0
+            g1 += w * w * d1
+            g2 += w * w * d2
+        sums[row, 0], sums[row, 1], sums[row, 2], sums[row, 3] = g0, g1, g2, total
+
+
+class EverySecondIteration:
+    """Each cell feels in an odd iteration what `force` gave it in the even one before."""
+
+    def __init__(self, force: Force) -> None:
+        self._force = force
+        self._slopes = np.empty((0, 0), np.float32)
+
+    def plan(self, state: State) -> Plan:
+        def add_to(gradient: np.ndarray, rows: slice) -> None:
+            gradient += self._slopes[rows]
+
+        if state.iteration % 2 and state.layout.extent > _LEAST_EXTENT:
+            return Plan([], add_to)
+        fresh, self._slopes = self._force.plan(state), np.zeros_like(state.layout.positions)
+
+        def refresh_and_add_to(gradient: np.ndarray, rows: slice) -> None:
+            fresh.add_to(self._slopes[rows], rows)
+            add_to(gradient, rows)
+
+        return Plan(fresh.tasks, refresh_and_add_to)
