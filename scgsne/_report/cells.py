@@ -1,8 +1,6 @@
-"""The cells that go into the page: which of them, and their values, packed small. page/cells.js unpacks them."""
+"""The cells that go into the page: which of them, and their values."""
 
 import json
-import zlib
-from base64 import b64encode
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -15,6 +13,7 @@ from .._fast.runtime.workers import serial_blas
 from .._fast.sampling import sample_cells, stream
 from .._looks import category_colors, heart, heights
 from .evidence import Evidence
+from .packing import deflated, fine_step, pack, usual_range
 from .words import framed
 
 N_NEIGHBORS = 14  # as in the checks
@@ -48,7 +47,8 @@ class PackedCells:
         data, variance_kept = _rotated(subject.data[rows], seed)
         step = _reach(data, seed) * np.interp(data.size, (_FINE_VALUES, 10 * _FINE_VALUES), _STEPS)
         payload = {
-            "names": _deflated(json.dumps([subject.cell_names[row] for row in rows]).encode()),
+            "names": subject.cell_names and deflated(json.dumps([subject.cell_names[row] for row in rows]).encode()),
+            "rows": None if subject.cell_names else pack(np.diff(rows, prepend=0), 1),
             "maps": [
                 _map(judged.name, framed(judged.embedding[rows], judged.embedding), evidence.labels.codes[rows])
                 for judged in evidence.maps
@@ -71,20 +71,6 @@ def sample_keeping_rare(labellings: list[np.ndarray], size: int, rng: np.random.
     return np.sort(order[np.argsort(np.minimum(turns, quota), kind="stable")[:size]])
 
 
-def pack(values: np.ndarray, step: float) -> dict[str, Any]:
-    """Round to whole steps above the lowest value, from 1, with 0 for what is missing. Like bytes go together."""
-    is_known = np.isfinite(values)
-    low = float(values[is_known].min()) if is_known.any() else 0.0
-    steps = np.where(is_known, np.round((values.astype(np.float64) - low) / step) + 1, 0).astype("<u8")
-    width = max(1, -(-int(steps.max()).bit_length() // 8))
-    planes = steps.view(np.uint8).reshape(-1, 8)[:, :width].T
-    return {"bytes": _deflated(planes.tobytes()), "width": width, "low": low, "step": float(step)}
-
-
-def _deflated(raw: bytes) -> str:
-    return b64encode(zlib.compress(raw)).decode()
-
-
 def _rotated(data: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
     """Return principal components, which keep the distances and name no gene, and their share of the variance."""
     from sklearn.utils.extmath import randomized_svd
@@ -105,17 +91,23 @@ def _reach(data: np.ndarray, seed: int) -> float:
     from sklearn.metrics import pairwise_distances
 
     with serial_blas():
+        data = data - np.median(
+            data[::100], axis=0
+        )  # a far cell draws the mean away, and the squares lose their digits
         distances = pairwise_distances(data[sample_cells(len(data), 50, stream(seed, "report reach"))], data)
     last = min(N_NEIGHBORS, len(data) - 1)
-    return max(float(np.quantile(np.partition(distances, last, axis=1)[:, last], 0.25)), 1e-5 * distances.max()) or 1.0
+    reach = np.quantile(np.partition(distances, last, axis=1)[:, last], 0.25)
+    return float(max(reach, 1e-5 * np.median(distances)) or 1e-5 * distances.max() or 1)  # copies have no reach
 
 
 def _map(name: str, points: np.ndarray, codes: np.ndarray) -> dict[str, Any]:
     members = pd.Series(codes).groupby(codes).indices
     largest_first = sorted(members.keys() - {-1}, key=lambda code: (-len(members[code]), code))
+    width = max(np.ptp(usual_range(axis)) for axis in points.T) or 1
+    step = width * (2**-15.9 if len(points) > 50_000 else 2**-20)
     return {
         "name": name,
-        "axes": [pack(axis, 2**-15 if len(points) > 50_000 else 2**-20) for axis in points.T],
+        "axes": [pack(axis, step) for axis in points.T],
         "labels": [{"code": int(code), "at": heart(points[members[code]]).round(4).tolist()} for code in largest_first],
     }
 
@@ -142,12 +134,18 @@ def _coloring(name: str, coloring: Coloring, rows: np.ndarray) -> dict[str, Any]
         }
     values = coloring.values[rows]
     known = values[np.isfinite(values)]
-    low, high = (float(known.min()), float(known.max())) if len(known) else (0.0, 0.0)
-    step = 1 if (known % 1 == 0).all() and high - low < 2**31 else (high - low) / 65_000 or 1
-    shown: dict[str, Any] = {"range": [low, high]}
-    if len(known) > 1000 and np.ptp(inner := np.quantile(known, [0.001, 0.999])) > 0:
-        shown = {"range": inner.tolist(), "note": "The highest and lowest 0.1% have the colours of the ends."}
-    return {"name": name, "values": [pack(values, step)], **shown, **_ramp("viridis", "high")}
+    known = known if len(known) else np.zeros(1)
+    low, high = usual_range(known)
+    if len(known) > 1000 and np.ptp(inner := np.quantile(known, [0.001, 0.999], method="nearest").clip(low, high)) > 0:
+        low, high = inner.tolist()
+    is_cut = low > known.min() or high < known.max()
+    return {
+        "name": name,
+        "values": [pack(values, fine_step(values, 2**12))],
+        "range": [low, high],
+        "note": "Values beyond the ends have the colours of the ends." * bool(is_cut),
+        **_ramp("viridis", "high"),
+    }
 
 
 def _scores(evidence: Evidence, rows: np.ndarray) -> list[dict[str, Any]]:

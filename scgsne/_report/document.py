@@ -18,6 +18,10 @@ from .fit_methods import described_data
 from .methods import Methods
 from .words import counted, listed
 
+HOW_TO_ADD = (
+    "The sender can name other maps with bases=, other groups with groupby=, and more columns or genes with color=. "
+    "Names of cells that are not bare barcodes or numbers go in with cell_names=True."
+)
 _SCRIPTS = ("cells.js", "map.js", "panels.js", "main.js")  # each after those that it imports
 
 
@@ -42,6 +46,7 @@ def render(subject: Subject, evidence: Evidence, cells: PackedCells, title: str 
     names, n_cells, topology = [judged.name for judged in evidence.maps], len(subject.data), evidence.topology
     n_groups = len(evidence.labels.categories)
     groups = f"{counted(n_groups, 'group')} by {subject.groupby}" if subject.groupby else f"{n_groups} k-means clusters"
+    caveats = [*caveats, *evidence.missing]
     if subject.left_out:
         caveats = [
             *caveats,
@@ -67,7 +72,8 @@ def render(subject: Subject, evidence: Evidence, cells: PackedCells, title: str 
         pair_charts=charts.pair_charts(evidence.maps),
         pairs_note=f" among the {charts.MOST_GROUPS} largest" * (n_groups > charts.MOST_GROUPS),
         methods=Methods.of(subject, evidence),
-        holdings=_holdings(subject, cells, names),
+        holdings=holdings(subject, cells, names),
+        how_to_add=HOW_TO_ADD,
         versions=listed([f"scgsne {__version__}", *(f"{name} {version(name)}" for name in ("scanpy", "anndata"))]),
         style=_text("page/style.css"),
         # One inline module, since a file on disk cannot import another.
@@ -109,8 +115,11 @@ def _examples(evidence: Evidence, cells: PackedCells) -> list[tuple[str, int]]:
     return [("Try a typical cell", int(np.argsort(sum(local), kind="stable")[len(cells.rows) // 2])), *worst]
 
 
-def _holdings(subject: Subject, cells: PackedCells, names: list[str]) -> list[str]:
-    lines = [f"The names of {len(cells.rows):,} cells, their places on {listed(names)}, and the results of the checks."]
+def holdings(subject: Subject, cells: PackedCells, names: list[str]) -> list[str]:
+    known_by = "names" if subject.cell_names else "row numbers"
+    lines = [
+        f"The {known_by} of {len(cells.rows):,} cells, their places on {listed(names)}, and the results of the checks."
+    ]
     for kind, is_gene in (("annotations", False), ("genes", True)):
         if held := [name for name, coloring in subject.colorings.items() if coloring.is_gene == is_gene]:
             lines.append(f"Each cell's value of these {kind}: {listed(held)}.")

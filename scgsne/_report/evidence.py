@@ -17,6 +17,7 @@ from .._fast.runtime.workers import Workers
 from ..topology._order_complex import load_engine
 
 _RESAMPLES = 10  # as in `find_loops`
+_LEFT_OUT = "A part of the report is left out."
 _KNOWN_MAPS = {"gsne": "g-SNE", "umap": "UMAP", "tsne": "t-SNE", "pca": "PCA"}
 
 
@@ -62,6 +63,7 @@ class Evidence:
     maps: list[JudgedMap]
     loops: Loops | None
     topology: Topology | None
+    missing: list[str]  # a sentence for each check that could not run
 
     @classmethod
     def gather(cls, subject: Subject, seed: int, workers: Workers) -> Self:
@@ -69,17 +71,21 @@ class Evidence:
         survey = Survey(subject.data, workers)
         labels = survey.clusters(seed) if subject.groups is None else subject.groups
         maps = [_judged(subject, key, survey, labels, seed) for key in subject.maps]
-        has_loops = subject.loops or (len(subject.data) >= MIN_CELLS and _can_load("ripser"))
-        has_topology = subject.topology or _can_load("gudhi")
-        loops = _loops(subject, survey, seed) if has_loops else None
-        return cls(labels, maps, loops, _topology(subject, survey, seed) if has_topology else None)
+        seeks_loops = len(subject.data) >= MIN_CELLS
+        loops = _loops(subject, survey, seed) if subject.loops or (seeks_loops and _can_load("ripser")) else None
+        topology = _topology(subject, survey, seed) if subject.topology or _can_load("gudhi") else None
+        engines = {"ripser": seeks_loops and not loops, "gudhi": not topology}
+        missing = [
+            f"{_LEFT_OUT} The sender's Python lacks {name}." for name, is_lacking in engines.items() if is_lacking
+        ]
+        return cls(labels, maps, loops, topology, missing)
 
 
 def _can_load(engine: str) -> bool:
     try:
         load_engine(engine)
     except InputError as error:
-        warn(f"A part of the report is left out. {error}")
+        warn(f"{_LEFT_OUT} {error}")
         return False
     return True
 

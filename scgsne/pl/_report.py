@@ -9,12 +9,12 @@ from .. import _scanpy
 from .._adata.read.colors import GeneSource
 from .._adata.read.source import Request
 from .._adata.read.subject import Subject
-from .._checks import RandomState, as_integer, as_seed
+from .._checks import RandomState, as_flag, as_integer, as_seed
 from .._destinations import PAGE_SUFFIXES, replacing, require_destination
 from .._errors import InputError, warn
 from .._fast.runtime.workers import Workers
 from .._report.cells import PackedCells
-from .._report.document import Report, render
+from .._report.document import HOW_TO_ADD, Report, holdings, render
 from .._report.evidence import Evidence
 
 
@@ -25,6 +25,7 @@ def report(
     bases: str | Iterable[str] | None = None,
     groupby: str | None = None,
     color: str | Iterable[str] | None = None,
+    cell_names: bool | None = None,
     title: str | None = None,
     gene_symbols: str | None = None,
     layer: str | None = None,
@@ -47,12 +48,16 @@ def report(
     path
         The `.html` file to write. One that exists is replaced. Leave it out to only show the page in a notebook.
     bases
-        Keys in `obsm` of up to six 2-D maps, with or without `"X_"`. By default the first three, with g-SNE first.
+        Keys in `obsm` of up to six 2-D maps, with or without `"X_"`. By default up to three that scgsne or
+        scanpy made, or that have a conventional key such as `"X_umap"`.
     groupby
-        The column of `obs` with your cell types or clusters. By default the one that a map was checked by, or else one
-        that is named like cell types or clusters. Failing that, the cells are split into k-means clusters.
+        The column of `obs` with your cell types or clusters. By default one with a conventional name, such as
+        `"cell_type"` or `"leiden"`. Failing that, the cells are split into k-means clusters.
     color
         More columns of `obs`, or genes, to colour by. The file holds no others.
+    cell_names
+        Whether the file holds `obs_names`, or only row numbers. Names often tell the donor, so by default they go in
+        only if all are bare barcodes or running numbers.
     title
         The page's heading.
     gene_symbols, layer, use_raw
@@ -79,21 +84,26 @@ def report(
         raise InputError(f"`path` must name an .html file, not be a {type(path).__name__}. Pass maps as `bases=`.")
     if (file := None if path is None else Path(path).expanduser()) is not None:
         require_destination(file, PAGE_SUFFIXES, [], overwrite=True)
+    cell_names = None if cell_names is None else as_flag("cell_names", cell_names)
     genes, request = GeneSource(gene_symbols, layer, use_raw), Request(use_rep, n_pcs, neighbors_key)
 
-    # What the author is warned of, such as an unfair comparison, the reader must be told too.
     with (
         Workers(n_jobs) as workers,
         warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught,
     ):
-        subject = Subject.read(adata, bases, groupby, color, genes, request, workers)
+        subject = Subject.read(adata, bases, groupby, color, cell_names, genes, request, workers)
         _scanpy.info(f"reporting on {list(subject.maps)} against {subject.representation}")
         evidence = Evidence.gather(subject, seed, workers)
     for warning in caught:
         warn(str(warning.message), warning.category)
-    caveats = list(dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning))
+    # The reader too must hear what is wrong with a map, such as an unfair comparison. Other warnings may name anything.
+    said = dict.fromkeys(str(warning.message) for warning in caught if warning.category is UserWarning)
+    caveats = [text for text in said if any(repr(key) in text for key in subject.maps)]
 
-    page = render(subject, evidence, PackedCells.of(subject, evidence, max_cells, seed), title, caveats)
+    cells = PackedCells.of(subject, evidence, max_cells, seed)
+    page = render(subject, evidence, cells, title, caveats)
+    held = holdings(subject, cells, [judged.name for judged in evidence.maps])
+    _scanpy.info("\n    ".join(["    the file holds:", *held, HOW_TO_ADD]))
     if file is not None:
         with replacing(file) as draft:
             draft.write_text(page, "utf-8", errors="backslashreplace")

@@ -239,6 +239,7 @@ def test_text_stays_text_on_the_page_and_in_a_spreadsheet(visit, checked, tmp_pa
     checked.var_names = HOSTILE[2:]
     checked.obsm[name := "<b>'map\""] = checked.obsm["X_bad"]
     options = {"bases": name, "groupby": HOSTILE[1], "color": HOSTILE[2], "title": HOSTILE[0], "use_rep": "X_pca"}
+    options["cell_names"] = True
     page = drawn(visit(scgsne.pl.report(checked, tmp_path / "report.html", **options).path))
     assert page.locator("#legend bdi").all_text_contents() == HOSTILE
     assert page.locator("#coloring option").all_text_contents()[:2] == HOSTILE[1:3]
@@ -255,7 +256,7 @@ def test_text_stays_text_on_the_page_and_in_a_spreadsheet(visit, checked, tmp_pa
 def test_one_category_two_hundred_and_none(visit, checked, tmp_path):
     checked.obs["many"] = [None] * 100 + [f"type {number % 200}" for number in range(600)]
     checked.obs["none"], checked.obs["nan"] = pd.Categorical([None] * 700), np.nan
-    options = {"groupby": "patient", "color": ["many", "none", "nan"], "use_rep": "X_pca"}
+    options = {"bases": "good", "groupby": "patient", "color": ["many", "none", "nan"], "use_rep": "X_pca"}
     page = drawn(visit(scgsne.pl.report(checked, tmp_path / "report.html", **options).path))
     expect(page.locator("#legend button")).to_have_text(["a secret700"])
     page.select_option("#coloring", label="many")
@@ -277,7 +278,7 @@ def test_without_webgl_it_says_so_and_the_rest_can_be_read(visit, file):
 
 
 def test_it_works_in_a_notebooks_frame(visit, checked, tmp_path):
-    shown = scgsne.pl.report(checked, use_rep="X_pca")._repr_html_()
+    shown = scgsne.pl.report(checked, bases="good", use_rep="X_pca")._repr_html_()
     (tmp_path / "notebook.html").write_text(f"<meta charset=utf-8>{shown}", "utf-8")
     frame = visit(tmp_path / "notebook.html").frame_locator("iframe")
     frame.get_by_role("link", name="Maps").click()

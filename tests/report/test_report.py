@@ -15,6 +15,8 @@ import pytest
 from scipy.spatial.distance import pdist
 
 import scgsne
+from scgsne._adata.read import harmless
+from scgsne._adata.read.colors import Coloring
 from scgsne._evaluation import survey
 from scgsne._report import cells, evidence
 from scgsne._report.methods import map_methods
@@ -24,12 +26,18 @@ from .conftest import study
 
 
 def report(adata, path=None, **options):
-    return scgsne.pl.report(adata, path, **{"use_rep": "X_pca"} | options)
+    bases = ["good", "bad"] if "X_good" in adata.obsm else None
+    return scgsne.pl.report(adata, path, **{"use_rep": "X_pca", "bases": bases} | options)
 
 
 def section(page, name):
     markup = re.search(rf'<section id="{name}".*?</section>', page.html, re.DOTALL)[0]
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
+
+
+def readable(page):
+    """The page without its packed bytes, in which any short word turns up by chance."""
+    return re.sub(r"[A-Za-z0-9+/]{60,}", "", page.html)
 
 
 def payload(page):
@@ -39,7 +47,10 @@ def payload(page):
 def unpacked(packed):
     planes = np.frombuffer(zlib.decompress(b64decode(packed["bytes"])), np.uint8).reshape(packed["width"], -1)
     steps = 256.0 ** np.arange(len(planes)) @ planes
-    return np.where(steps > 0, packed["low"] + (steps - 1) * packed["step"], np.nan)
+    is_far = steps > packed["top"]
+    values = np.where(steps > 0, packed["low"] + (steps - 1) * packed["step"], np.nan)
+    values[is_far] = np.take(packed["far"], (steps[is_far] - packed["top"] - 1).astype(int))
+    return values
 
 
 @pytest.fixture
@@ -158,16 +169,93 @@ def test_a_sample_keeps_the_rare_groups_and_says_so(checked):
     assert "A sample of 100 of the 700 cells" in section(page, "maps")
 
 
-def test_with_no_options_it_takes_the_flat_whole_maps_and_no_private_column(few):
-    few.obsm.update({"X_solid": few.obsm["X_pca"][:, :3], "X_part": np.full((40, 2), np.nan)})
-    few.obsm["random"] = few.obsm["X_umap"]
-    few.obs["donor"] = ["Ann", "Bob"] * 20
+def test_with_no_options_it_takes_only_maps_that_something_vouches_for(few):
+    flat = few.obsm["X_umap"]
+    few.obsm.update({"X_umap_3d": few.obsm["X_pca"][:, :3], "X_tsne": np.full((40, 2), np.nan)})
+    few.obsm.update(dict.fromkeys(["clinical", "velocity_umap", "X_umap_velocity", "X_spatial", "HTO"], flat))
+    few.obsm.update({"mine": flat, "harmony.umap": flat})
+    few.uns.update({"mine": {"params": {"a": 0.58, "b": 1.33}}, "clinical": {"params": {"year": 2020}}})
     page = scgsne.pl.report(few)
-    assert [entry["name"] for entry in payload(page)["maps"]] == ["UMAP", "random"]
-    assert "Not shown: solid and part" in section(page, "verdict")
-    assert "Ann" not in payload(page)["colorings"][0]["categories"]
-    few.obs["leiden"], few.obs["Cell Type"] = [1, 2] * 20, ["T", "B"] * 20
-    assert payload(scgsne.pl.report(few))["colorings"][0]["name"] == "Cell Type"
+    assert [entry["name"] for entry in payload(page)["maps"]] == ["UMAP", "mine", "harmony.umap"]
+    assert "Not shown: umap_3d and tsne" in section(page, "verdict")
+    assert not any(key in readable(page) for key in ["clinical", "velocity", "X_spatial", "HTO"])
+    assert "bases=" in section(page, "holds")
+    few.obsm = {"X_pca": few.obsm["X_pca"], "clinical": flat}
+    with pytest.raises(scgsne.InputError, match=r"no map.*`bases`.*clinical"):
+        scgsne.pl.report(few)
+
+
+@pytest.mark.parametrize(
+    ("columns", "taken"),
+    [
+        (["ethnic_group", "blood_type", "patient_label", "label", "cluster_of_patient", "cell_type_donor"], None),
+        (["cell_type_ontology_term_id", "leiden", "author_cell_type", "Cell Type"], "Cell Type"),
+        (["disease_class", "leiden_0.5", "celltype.l2"], "celltype.l2"),
+        (["annotator", "RNA_snn_res.0.8", "rna:leiden"], "rna:leiden"),
+    ],
+)
+def test_unasked_it_takes_only_a_column_with_a_conventional_name(columns, taken):
+    assert harmless.usual_groups(pd.DataFrame(dict.fromkeys(columns, ("a", "b"))), {}) == taken
+
+
+def test_to_check_a_map_by_a_column_is_not_to_share_it(few):
+    few.obs["patient"] = ["Ann Smith", "Bob Jones"] * 20
+    scgsne.tl.check_map(few, "umap", groupby="patient")
+    assert not any(text in readable(scgsne.pl.report(few)) for text in ["patient", "Ann Smith"])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "option", "is_held"),
+    [
+        ("AAACCTGAGAAACCAT-{}", None, True),
+        ("AAACCTGAGAAACCAT-MH91798{}", None, False),
+        ("smith_{}", None, False),
+        ("smith_{}", True, True),
+        ("{}", False, False),
+    ],
+)
+def test_names_that_may_tell_the_donor_go_in_only_when_asked_for(few, pattern, option, is_held):
+    few.obs_names = [pattern.format(number) for number in range(40)]
+    page = scgsne.pl.report(few, cell_names=option)
+    assert (f"The {'names' if is_held else 'row numbers'} of 40 cells") in section(page, "holds")
+    if is_held:
+        assert json.loads(zlib.decompress(b64decode(payload(page)["names"]))) == list(few.obs_names)
+    else:
+        assert payload(page)["names"] is None
+        np.testing.assert_array_equal(unpacked(payload(page)["rows"]).cumsum(), np.arange(40))
+
+
+def test_only_warnings_about_the_maps_reach_the_reader(few):
+    adata = ad.AnnData(clusters(40, 60), obsm={"X_umap": few.obsm["X_umap"], "genotypes": few.obsm["X_pca"]})
+    with pytest.warns(UserWarning, match="genotypes"):
+        assert "genotypes" not in readable(scgsne.pl.report(adata))
+    scgsne.tl.gsne(few, n_iter=5)
+    with pytest.warns(UserWarning, match="unfair"):
+        assert "unfair to it" in section(report(few, n_pcs=3), "verdict")
+
+
+@pytest.mark.parametrize("strays", [[-99999], [1e30], [-1.7e308, 1.7e308], [-999] * 15, [-3.4e38, 1e6, 2e9]])
+@pytest.mark.parametrize("usual", [np.linspace(0, 1, 40) ** 2, np.tile([0.25, 0.5, 0.75, 1], 10), np.arange(40) % 7])
+def test_outliers_cost_the_other_values_neither_digits_nor_colours(strays, usual):
+    values = np.concatenate([strays, usual])
+    shown = cells._coloring("score", Coloring(values), np.arange(len(values)))
+    np.testing.assert_allclose(unpacked(shown["values"][0]), values, atol=1e-3)
+    assert shown["range"] == [usual.min(), usual.max()]
+
+
+def test_a_gene_that_few_cells_have_keeps_zero_on_its_scale():
+    values = np.concatenate([np.zeros(50), [2.01, 2.02, 2.03, 2.04]])
+    assert cells._coloring("gene", Coloring(values), np.arange(54))["range"] == [0, 2.04]
+
+
+def test_one_far_cell_rounds_neither_the_map_nor_the_data_away(few):
+    few.obsm["X_pca"] = data = few.obsm["X_pca"].astype(np.float32)
+    few.obsm["X_umap"] = flat = few.obsm["X_umap"].astype(np.float32)
+    data[0], flat[0] = 1e8, 1e8
+    held = payload(report(few))
+    np.testing.assert_allclose(pdist(np.transpose([*map(unpacked, held["data"])])[1:]), pdist(data[1:]), rtol=0.01)
+    ratios = pdist(np.transpose([*map(unpacked, held["maps"][0]["axes"])])[1:]) / pdist(flat[1:])
+    np.testing.assert_allclose(ratios, ratios[0], rtol=0.01)
 
 
 def test_a_warning_to_the_author_is_on_the_page_too(few, monkeypatch):

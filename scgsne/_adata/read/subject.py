@@ -1,6 +1,5 @@
 """All that a report reads: the maps, the data, the colours, and the stored checks that still hold."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -19,14 +18,11 @@ from ..store.records import kind_of, params_of, require_known_format
 from .catalog import Catalog, Representation
 from .colors import Coloring, GeneSource, color_names, read_coloring
 from .graph import StoredGraph, graph_keys
+from .harmless import are_anonymous, usual_groups, usual_maps, vouched_maps
 from .maps import Comparison, named_maps, read_groups
 from .source import Request
 
 MAX_MAPS = 6
-_USUAL_MAPS = 3
-_MOST_GUESSED_GROUPS = 200
-# Columns that usually hold cell types or clusters, the likeliest first. No other is put in a file unasked.
-_GROUP_NAMES = (r"cell.?type", r"annot", r"label", r"(\b|_)(type|class|group)s?$", r"leiden|louvain|cluster")
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class StoredCheck:
 class Subject:
     """Maps go by their keys in `obsm`."""
 
-    cell_names: list[str]
+    cell_names: list[str] | None  # None where they are withheld
     representation: Representation
     data: np.ndarray
     maps: dict[str, np.ndarray]
@@ -63,15 +59,16 @@ class Subject:
         bases: str | Iterable[str] | None,
         groupby: str | None,
         color: Any,
+        cell_names: bool | None,
         genes: GeneSource,
         request: Request,
         workers: Workers,
     ) -> Self:
         catalog = Catalog.of(adata)
         keys, left_out = usual_maps(catalog) if bases is None else (named_maps(catalog, bases), [])
-        maps = _flat_maps(catalog, keys.values() if keys or bases is not None else catalog.map_keys().values())
+        maps = _flat_maps(catalog, keys.values() if keys or bases is not None else vouched_maps(catalog).values())
         obs = in_memory(adata.obs)
-        groupby = _usual_groups(obs, adata.uns) if groupby is None else plain_key(groupby, "obs", obs.columns)
+        groupby = usual_groups(obs, adata.uns) if groupby is None else plain_key(groupby, "obs", obs.columns)
         groups = None if groupby is None else read_groups(obs, groupby, None, MAX_GROUPS)
         names = [name for name in (groupby, *color_names(color, obs.columns)) if name is not None]
         colorings = {name: read_coloring(adata, name, genes) for name in names}
@@ -84,8 +81,9 @@ class Subject:
             require_variation(embedding, maps[key].name)
         stored = _Stored(adata.uns, obs, catalog, given)
         groups = stored.clusters() if groups is None else groups
+        cells = [str(name) for name in adata.obs_names]
         return cls(
-            cell_names=[str(name) for name in adata.obs_names],
+            cell_names=cells if (are_anonymous(cells) if cell_names is None else cell_names) else None,
             representation=given.source.representation,
             data=given.data,
             maps=given.maps,
@@ -101,24 +99,13 @@ class Subject:
         )
 
 
-def usual_maps(catalog: Catalog, first: str = "X_gsne") -> tuple[dict[str, str], list[str]]:
-    """Return the first few 2-D maps that have every cell, by name, and the names of the other maps."""
-    keys = catalog.map_keys()
-    whole = [name for name, key in keys.items() if _is_flat_and_whole(catalog.obsm[key])]
-    whole.sort(key=lambda name: (keys[name] != first, name not in ("gsne", "umap", "tsne"), "gsne_lam" in name))
-    return {name: keys[name] for name in whole[:_USUAL_MAPS]}, [
-        name for name in keys if name not in whole[:_USUAL_MAPS]
-    ]
-
-
-def _is_flat_and_whole(embedding: Any) -> bool:
-    return embedding.shape[1] == 2 and bool(np.isfinite(np.asarray(in_memory(embedding), np.float64)).all())
-
-
 def _flat_maps(catalog: Catalog, keys: Iterable[str]) -> dict[str, Representation]:
     maps = {key: catalog.map(key, to_draw=True) for key in keys}
     if not maps:
-        raise InputError("There is no map to report on. Run `scgsne.tl.gsne`, or name entries of `obsm` in `bases`.")
+        choices = f", such as {list(found)}" if (found := catalog.map_keys()) else ""
+        raise InputError(
+            f"There is no map to report on. Run `scgsne.tl.gsne`, or name entries of `obsm` in `bases`{choices}."
+        )
     if len(maps) > MAX_MAPS:
         raise InputError(f"A report shows at most {MAX_MAPS} maps, and `bases` names {len(maps)}.")
     for key, basis in maps.items():
@@ -136,16 +123,6 @@ def _integration(adata: AnnData, record: Mapping[str, Any]) -> str | None:
     key = params_of(record).get("neighbors_key") if kind_of(record) == "map" else None
     graph = StoredGraph.find(adata, key) if key in graph_keys(adata.uns) else None
     return None if graph is None else graph.integration
-
-
-def _usual_groups(obs: pd.DataFrame, uns: Mapping[str, Any]) -> str | None:
-    """Return the column that a map was checked by, or else one that is named like cell types or clusters."""
-    checked = [params_of(record).get("groupby") for record in uns.values() if kind_of(record) == "check"]
-    columns = [name for name in obs if isinstance(name, str) and not pd.api.types.is_float_dtype(obs[name])]
-    named = [name for pattern in _GROUP_NAMES for name in columns if re.search(pattern, name, re.IGNORECASE)]
-    return next(
-        (name for name in checked + named if name in obs and 1 < obs[name].nunique() <= _MOST_GUESSED_GROUPS), None
-    )
 
 
 class _Stored:

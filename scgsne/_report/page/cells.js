@@ -7,20 +7,23 @@ async function inflate(base64) {
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
 
-// The inverse of `pack` in cells.py: whole steps above `low`, stored byte by byte, with 0 for what is missing.
-async function unpack({ bytes, width, low, step }) {
+// The inverse of `pack` in packing.py.
+async function unpack({ bytes, width, low, step, top, far }) {
   const planes = await inflate(bytes), values = new Float64Array(planes.length / width);
   for (let i = 0; i < values.length; i++) {
     let steps = 0;
     for (let plane = width - 1; plane >= 0; plane--) steps = steps * 256 + planes[plane * values.length + i];
-    values[i] = steps ? low + (steps - 1) * step : NaN;
+    values[i] = steps > top ? far[steps - top - 1] : steps ? low + (steps - 1) * step : NaN;
   }
   return values;
 }
 
 export async function load(json) {
   const all = (packed) => Promise.all(packed.map(unpack)), cells = JSON.parse(json);
-  cells.names = JSON.parse(new TextDecoder().decode(await inflate(cells.names)));
+  let row = 0; // where the names are withheld, the cells go by their rows, which are stored as differences
+  cells.names = cells.rows
+    ? Array.from(await unpack(cells.rows), (step) => `row ${row += step}`)
+    : JSON.parse(new TextDecoder().decode(await inflate(cells.names)));
   for (const map of cells.maps) [map.x, map.y] = await all(map.axes);
   for (const coloring of cells.colorings) coloring.values = await all(coloring.values);
   let data; // the largest part, so it waits for the first pick
@@ -82,7 +85,8 @@ export function paint(coloring, values, selected) {
 }
 
 // A spreadsheet would run "=…", and turn "007" or "1-2" into a number or a date. An apostrophe keeps them text.
-export function asCsv(names) {
+export function asCsv(names, areRows) {
+  if (areRows) return `row\r\n${names.map((name) => `${name.slice(4)}\r\n`).join("")}`;
   const changes = /^\s|^[=+\-@'＝＋－＠]|^(?!(0|[1-9]\d{0,10})$)[\d.(][\d\s.,:/eE%()+-]*$/;
   const quoted = (name) => `"${changes.test(name) ? "'" : ""}${name.replaceAll('"', '""')}"`;
   return `\ufeff${["cell", ...names].map(quoted).join("\r\n")}\r\n`;

@@ -150,7 +150,7 @@ on("clear-pick", "click", () => update({ pick: null }));
 on("maps", "keydown", ({ key }) => key === "Escape" && clear());
 on("save-names", "click", () => {
   const names = state.selection.cells.map((cell) => cells.names[cell]);
-  download(new Blob([asCsv(names)], { type: "text/csv" }), "cells.csv");
+  download(new Blob([asCsv(names, cells.rows)], { type: "text/csv" }), "cells.csv");
 });
 on("select-methods", "click", () => globalThis.getSelection().selectAllChildren(byId("methods-text")));
 document.addEventListener("click", ({ target }) => {
