@@ -1,7 +1,12 @@
+from pathlib import Path
+
+import anndata as ad
 import numpy as np
+import pandas as pd
 import pytest
 
 import scgsne
+from scgsne._adata.store.marks import bears, marks_of
 from scgsne._adata.store.records import kind_of, record_of
 
 from ..helpers import cells, clusters, untouched
@@ -68,12 +73,48 @@ def test_a_map_cannot_replace_the_map_that_it_is_made_from(analysed):
         gsne(analysed, use_rep="gsne")
 
 
-def test_a_map_may_replace_its_start_only_if_that_is_ours(analysed):
-    adata = analysed.copy()
-    gsne(adata, init_pos="gsne")
-    adata.obsm["by_hand"] = POINTS[:, :2]
-    with untouched(adata), pytest.raises(scgsne.InputError, match="from which it is made"):
-        gsne(adata, init_pos="by_hand", key_added="by_hand")
+@pytest.mark.parametrize("key", ["X_umap", "by_hand"])
+@pytest.mark.parametrize("tool", [gsne, project])
+@pytest.mark.parametrize("rows", [slice(None), slice(None, None, -1), slice(5, 15)])
+def test_a_map_is_ours_by_its_content_and_not_by_a_leftover_record(key, tool, rows):
+    tool(adata := cells(POINTS), key_added=key)
+    adata = adata[rows].copy()
+    ours, record = adata.obsm[key], adata.uns[key]
+    for same in (ours.astype(np.float64), pd.DataFrame(ours, adata.obs_names), -ours[:, ::-1]):
+        adata.obsm[key] = same
+        assert record_of(adata, key) is record
+    tool(adata.copy(), key_added=key)
+    adata.obsm[key] = POINTS[rows, :2]
+    assert record_of(adata, key) == {}
+    for leftovers in ({key: record}, {}):
+        adata.uns = leftovers
+        with untouched(adata), pytest.raises(scgsne.InputError, match="another tool's map"):
+            tool(adata, key_added=key)
+
+
+def test_the_marks_of_a_large_map_know_its_cells_and_no_others():
+    ours, others = np.random.default_rng(0).normal(size=(2, 50_000, 2)).astype(np.float32)
+    marks = marks_of(ours)
+    assert bears(ours[::-7], marks)
+    assert np.mean([bears(cell[None], marks) for cell in others[:1000]]) < 0.15
+    assert np.flatnonzero(np.unpackbits(marks_of(np.array([[1.5, -2.25]])))).tolist() == [1385]  # as files hold it
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_map_of_an_earlier_format_is_known_by_its_content_too(version):
+    old = ad.read_h5ad(Path(__file__).parents[1] / "data" / f"format_{version}.h5ad")
+    for key in ("X_umap", "mine"):
+        old.obsm[key], old.uns[key] = old.obsm["X_gsne"], old.uns["gsne"]
+        gsne(old[::-1].copy(), key_added=key)
+        replaced = old.copy()
+        replaced.obsm[key] = old.obsm["X_gsne_lam1"]
+        assert record_of(replaced, key) == {}
+        for adata in (replaced, replaced[:50].copy()):
+            with pytest.raises(scgsne.InputError, match="another tool's map"):
+                gsne(adata, key_added=key)
+    assert record_of(old[:50], "X_umap") == {}
+    assert kind_of(record_of(old[:50], "X_gsne")) == "map"
+    sweep_lam(old[:50].copy())
 
 
 def test_a_column_of_labels_is_not_overwritten():

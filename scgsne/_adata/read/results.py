@@ -38,7 +38,8 @@ class Reference:
             require_known_format(record, key)
         if "model" not in record:
             raise InputError(
-                f"`reference.obsm[{key!r}]` has no fitted model in `uns`. Run `scgsne.tl.gsne(reference)`."
+                f"`reference.obsm[{key!r}]` has no fitted model in `uns`, or has changed since it was embedded. "
+                "Run `scgsne.tl.gsne(reference)`."
             )
         params, stored = record["params"], record["model"]
         fix = "Use the AnnData as it was embedded, or run `scgsne.tl.gsne` on it again."

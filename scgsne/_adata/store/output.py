@@ -13,7 +13,8 @@ from pandas.api.types import is_float_dtype
 from ..._checks import as_flag
 from ..._errors import InputError
 from .. import has_x, is_mudata, require_anndata
-from .records import TOOLS, kind_of, params_of, record_key, record_of
+from .marks import marks_of
+from .records import TOOLS, is_our_map, kind_of, params_of, record_of
 
 # Tools would take a result under one of these names for the data, even where there is none yet.
 _RESERVED = ("x", "pca", "neighbors", "spatial")
@@ -47,8 +48,8 @@ class Output:
             raise InputError(f"`obsm[{twin!r}]` exists, and a map under {key!r} would be mistaken for it. {_FIX}")
         if key in adata.obsm and adata.obsm[key].shape[1:] not in ((2,), (3,)):
             raise InputError(f"`obsm[{key!r}]` is not a map, and would be overwritten. {_FIX}")
-        if (described := record_key(adata, key)) is not None and kind_of(adata.uns[described]) is None:
-            raise InputError(f"`obsm[{key!r}]` is another tool's map, which `uns[{described!r}]` describes. {_FIX}")
+        if key in adata.obsm and not is_our_map(adata, key):
+            raise InputError(f"`obsm[{key!r}]` may be another tool's map, and would be overwritten. {_FIX}")
         self.claim_record(uns_key, "map")
         self._maps.add(key)
 
@@ -93,6 +94,8 @@ class Output:
         for key, record in uns.items():
             if kind_of(record) != "pca":
                 self.claim_record(key, kind_of(record))
+            if kind_of(record) == "map":
+                record["marks"] = marks_of(obsm[key if key in obsm else f"X_{key}"])
         adata = self._adata
         if self._copies:
             adata = _copy(adata)
@@ -118,14 +121,13 @@ def _require_unreserved(key: str) -> None:
 
 def _forget_map(adata: AnnData, key: str) -> None:
     """Remove what describes a map that is about to be replaced, under whichever spelling it was stored."""
-    record = record_of(adata, key)
-    suffixes = ["distance"] * ("projected_on" in params_of(record)) + ["novel"] * ("n_novel" in record)
-    for suffix in suffixes + ["moved"] * ("anchor" in record):
-        if (column := f"{key.removeprefix('X_')}_{suffix}") in adata.obs.columns:
-            del cast(pd.DataFrame, adata.obs)[column]
-    for spelling in {key, key.removeprefix("X_")}:
+    for spelling in {key, name := key.removeprefix("X_")}:
         if kind_of(adata.uns.get(spelling)) == "map":
-            del adata.uns[spelling]
+            record = adata.uns.pop(spelling)
+            suffixes = ["distance"] * ("projected_on" in params_of(record)) + ["novel"] * ("n_novel" in record)
+            for suffix in suffixes + ["moved"] * ("anchor" in record):
+                if (column := f"{name}_{suffix}") in adata.obs.columns:
+                    del cast(pd.DataFrame, adata.obs)[column]
 
 
 def _copy(adata: AnnData) -> AnnData:

@@ -12,11 +12,14 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
+from ..._checks import in_memory
 from ..._errors import InputError
 from ..._fast.runtime.workers import blocks
 from ..._method.inputs.preparation import Preparation
 from ..._method.model import Model
+from ..._migrate import describes_unmarked
 from ..._version import __version__
+from .marks import bears
 
 FORMAT_VERSION = 4
 # Each kind of record, and the tool that writes it.
@@ -53,21 +56,36 @@ def result_keys(key_added: str | None) -> tuple[str, str]:
     return ("X_gsne", "gsne") if key_added is None else (as_key("key_added", key_added),) * 2
 
 
-def record_key(adata: AnnData, key: str) -> str | None:
-    """Return where `uns` describes `obsm[key]`. A record that has outlived its map describes nothing."""
+def record_of(adata: AnnData, key: str) -> Mapping[str, Any]:
+    """Return what the tool that made `obsm[key]` left in `uns`. A record that has outlived its map is passed over."""
     if key not in adata.obsm:
-        return None
+        return {}
     short = key.removeprefix("X_")
     for spelling in (key,) if short in adata.obsm else (key, short):
-        if isinstance(record := adata.uns.get(spelling), Mapping) and kind_of(record) in ("map", "pca", None):
-            return spelling
-    return None
+        if isinstance(record := adata.uns.get(spelling), Mapping):
+            kind = kind_of(record)
+            if kind in ("pca", None) or (kind == "map" and _describes(record, adata, key) is not False):
+                return record
+    return {}
 
 
-def record_of(adata: AnnData, key: str) -> Mapping[str, Any]:
-    """Return what the tool that made `obsm[key]` left in `uns`, or nothing."""
-    found = record_key(adata, key)
-    return {} if found is None else adata.uns[found]
+def is_our_map(adata: AnnData, key: str) -> bool:
+    """True if its content proves it. A key with "gsne" in it needs no proof, since `anndata.concat` drops records."""
+    if "gsne" in key.split("_"):
+        return True
+    return kind_of(record := record_of(adata, key)) == "map" and bool(_describes(record, adata, key))
+
+
+def _describes(record: Mapping[str, Any], adata: AnnData, key: str) -> bool | None:
+    """Say whether the entry holds cells of the recorded map, or None if the record cannot tell."""
+    if adata.obsm[key].shape[1:] not in ((2,), (3,)):
+        return False
+    try:
+        positions = np.asarray(in_memory(adata.obsm[key]), np.float64)
+    except (TypeError, ValueError):
+        return False
+    positions = positions[~np.isnan(positions).all(axis=1)]  # an outer join leaves the new cells without a place
+    return bears(positions, record["marks"]) if "marks" in record else describes_unmarked(record, key, positions)
 
 
 def kind_of(record: object) -> str | None:
