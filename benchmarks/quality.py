@@ -15,7 +15,6 @@ from scgsne._regimes import SKETCHED_CELLS
 OTHER_SETS = ("mammoth", "smallvis_mnist6k", "smallvis_fashion6k")
 PEERS = ("t-SNE", "UMAP", "DREAMS")
 VARIANTS = {
-    '`flavor="0.2"`': {"flavor": "0.2"},
     "`tension=0`": {"tension": 0},
     "`tension=3`": {"tension": 3},
     "`denoise=False`": {"denoise": False},

@@ -6,13 +6,13 @@ import tempfile
 from importlib import import_module
 
 HOT = {
-    "terms.edges": ("_pull",),
-    "terms.repulsion": ("_sum_pairs",),
-    "terms.global_repulsion": ("_sum_pairs",),
-    "mesh.cauchy": ("_spread", "_push"),
-    "mesh.channels": ("_spread", "_gather"),
-    "tree.sums": ("_sum_groups",),
-    "optimize.descent": ("_speed_up",),
+    "_method.terms.attraction": ("_pull",),
+    "_method.terms.repulsion": ("_sum_pairs",),
+    "_method.terms.global_repulsion": ("_sum_pairs",),
+    "_fast.mesh.cauchy": ("_spread", "_push"),
+    "_fast.mesh.channels": ("_spread", "_gather"),
+    "_fast.tree.sums": ("_sum_groups",),
+    "_method.optimize.descent": ("_speed_up",),
 }
 
 
@@ -26,7 +26,7 @@ def main():
     scgsne.tl.gsne(adata, method="exact", n_iter=1, tension=0)
     scgsne.tl.gsne(adata, n_components=3, n_iter=1)
     kernels = {
-        f"{file}.{name}": getattr(import_module(f"scgsne._method.{file}"), name)
+        f"{file}.{name}": getattr(import_module(f"scgsne.{file}"), name)
         for file, names in HOT.items()
         for name in names
     }

@@ -18,6 +18,10 @@ class MissingKeyError(InputError, KeyError):
     __str__ = InputError.__str__  # KeyError would wrap the message in quotes
 
 
+class UnknownOptionError(InputError, TypeError):
+    """An input error that can also be caught as the TypeError that Python raises."""
+
+
 class CollapseWarning(UserWarning):
     """The global term has pressed the map into a blob, at the cost of its neighbourhoods."""
 

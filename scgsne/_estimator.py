@@ -10,9 +10,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._checks import RandomState, as_choice, as_flag, as_points, as_table, is_word, require_variation
 from ._errors import InputError
-from ._evaluation.sweep import fit_at_lam
+from ._evaluation.sweep import default_sweep
 from ._fast.distances import ANGULAR_METRICS, to_euclidean
 from ._fast.runtime.workers import Workers
+from ._method.fit import fit_map, warn_if_collapsed
 from ._method.inputs.neighbors import find_neighbors
 from ._method.inputs.precomputed import Scaling, require_distances
 from ._method.inputs.start import Start, given_start
@@ -75,7 +76,6 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         early_exaggeration: float = 4,
         learning_rate: float | Literal["auto"] = "auto",
         method: Literal["auto", "fft", "exact"] = "auto",
-        flavor: Literal["0.3", "0.2"] = "0.3",
         random_state: RandomState = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -97,7 +97,6 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.early_exaggeration = early_exaggeration
         self.learning_rate = learning_rate
         self.method = method
-        self.flavor = flavor
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -129,7 +128,11 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             require_variation(points, "X")
             graph = Graph.of(find_neighbors(points, settings, workers, None if scaling is None else values), workers)
             problem = Problem.build(points, graph, start, settings, workers)
-            fit, _ = fit_at_lam(points, problem, lam, settings, workers, progress=progress)
+            if lam == "auto":
+                fit = default_sweep(points, problem, settings, workers, progress=progress).best
+            else:
+                fit = fit_map(problem, lam, settings, workers, progress=progress)
+        warn_if_collapsed(fit)
 
         validate_data(self, table, skip_check_array=True)  # records the number and names of the features
         self.embedding_, self.cost_, self.lam_ = fit.embedding, fit.cost, fit.model.lam

@@ -18,7 +18,7 @@ from . import oracle
 DATA = Path(os.environ.get("SCGSNE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
-AS_RELEASE_0_1 = {"n_neighbors": 14, "denoise": False, "tension": 0, "floor": 1, "clip_quantile": 0.95}
+BARE = {"n_neighbors": 14, "denoise": False, "tension": 0, "floor": 1, "clip_quantile": 0.95}
 
 
 def real_data(name):

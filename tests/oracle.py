@@ -55,14 +55,12 @@ def denoised(p, points):
     return step @ step @ points
 
 
-def tension(p, embedding, flavor="0.3"):
+def tension(p, embedding):
     """At λ = 5, on a map wide enough for its full strength."""
     edges = (p > 0).astype(float)
     overlap = edges @ edges / np.sqrt(np.outer(edges.sum(axis=1), edges.sum(axis=1)))
     trust = (2 * np.floor(255 * overlap + 0.5) / 255) ** 4  # it is kept in a byte
     u = squared(embedding) / pdist(embedding, "sqeuclidean").mean()
-    if flavor == "0.2":
-        return 140 * 0.003 * np.arctan((p * trust * u**2 / (u + 0.02)).sum() / 0.003)
     g = u**2 / (u + 0.3)
     return 1200 * 0.004 * np.arctan((normalized(edges) * trust * g / (1 + g / 0.05)).sum() / 0.004)
 

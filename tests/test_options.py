@@ -46,7 +46,6 @@ OPTIONS = {
     "early_exaggeration": (8, {}),
     "learning_rate": (20, {}),
     "method": ("exact", {"perplexity": 6}),
-    "flavor": ("0.2", {}),
     "random_state": (1, {}),
 }
 
@@ -91,3 +90,18 @@ def test_an_option_takes_effect_and_new_cells_land_among_the_old(name, path):
 def test_meshes_are_refused_in_three_dimensions():
     with pytest.raises(scgsne.InputError, match="2-D maps only"):
         scgsne.tl.gsne(cells(KNOWN), method="fft", n_components=3)
+
+
+@pytest.mark.parametrize("tool", [scgsne.tl.gsne, scgsne.tl.sweep_lam])
+@pytest.mark.parametrize(
+    ("option", "counterpart"),
+    [
+        ({"min_dist": 0.3}, "`pressure`"),
+        ({"spread": 2}, "`exaggeration`"),
+        ({"maxiter": 100}, "`n_iter`"),
+        ({"init_pos": "spectral"}, "'pca', which is the default"),
+    ],
+)
+def test_an_option_of_umap_gets_its_counterpart(tool, option, counterpart):
+    with pytest.raises(scgsne.InputError, match=f"UMAP.*{counterpart}"):
+        tool(cells(KNOWN), **option)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._errors import InputError
 from .._fast.runtime.workers import Workers
-from .._method.optimize.fit import Fit, fit_map, is_collapsed, warn_if_collapsed
+from .._method.fit import Fit, fit_map, is_collapsed
 from .._method.problem import Problem
 from .._method.settings import Settings, as_lam
 from .judge import Judge, SamplingPlan, Verdict, score_table, standard_error
@@ -24,6 +24,10 @@ class Sweep:
     fits: dict[float, Fit]
     verdicts: dict[float, Verdict]
     best_lam: float
+
+    @property
+    def best(self) -> Fit:
+        return self.fits[self.best_lam]
 
     def summary(self) -> pd.DataFrame:
         lams = list(self.fits)
@@ -63,20 +67,9 @@ def recommend_lam(scores: Mapping[float, Mapping[str, np.ndarray]]) -> float:
     return min(lam for lam, rtd in rtds.items() if np.mean(rtd - lowest) <= np.nan_to_num(standard_error(rtd - lowest)))
 
 
-def fit_at_lam(
-    points: np.ndarray,
-    problem: Problem,
-    lam: float | Literal["auto"],
-    settings: Settings,
-    workers: Workers,
-    *,
-    progress: bool,
-) -> tuple[Fit, Sweep | None]:
-    """Fit at this λ, or at the one that a default sweep recommends."""
-    if lam == "auto":
-        plan = SamplingPlan(random_state=settings.random_state)
-        swept = sweep(points, problem, settings, DEFAULT_LAMS, plan, workers, progress=progress)
-        return swept.fits[swept.best_lam], swept
-    fit = fit_map(problem, lam, settings, workers, progress=progress)
-    warn_if_collapsed(fit)
-    return fit, None
+def default_sweep(
+    points: np.ndarray, problem: Problem, settings: Settings, workers: Workers, *, progress: bool
+) -> Sweep:
+    """What `lam="auto"` chooses from."""
+    plan = SamplingPlan(random_state=settings.random_state)
+    return sweep(points, problem, settings, DEFAULT_LAMS, plan, workers, progress=progress)

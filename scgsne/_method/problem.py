@@ -11,14 +11,13 @@ from .._fast.distances import squared_distances_to
 from .._fast.ordering import graph_order, inverse, reordered
 from .._fast.runtime.workers import Workers
 from .._fast.sampling import random_pairs, stream
-from .inputs.affinities import average_along, joint_affinities
+from .inputs.affinities import average_along, joint_affinities, overlaps_of
 from .inputs.long_distances import LongDistances
 from .inputs.neighbors import Neighbors
 from .inputs.preparation import Preparation, without_wild_cells
+from .inputs.radii import log_radii
 from .inputs.start import Start
 from .settings import Settings
-from .terms import TERMS
-from .terms.term import Given, Setup, Term
 
 _DENOISING_PASSES = 2
 _SAMPLED_PAIRS = 10_000
@@ -43,25 +42,24 @@ class Graph:
 @dataclass(frozen=True)
 class Problem:
     affinities: sparse.csr_array
-    per_cell: dict[Term, np.ndarray]  # what the terms prepared
-    per_edge: dict[Term, np.ndarray]
+    overlaps: np.ndarray | None  # for tension, an entry an edge
+    radii: np.ndarray | None  # for density, an entry a cell
     long_distances: LongDistances
     start: np.ndarray
     n_neighbors: int
     perplexity: float
     start_name: str
-    anchors: np.ndarray | None
+    anchors: np.ndarray | None  # where an old map had each cell, or NaN
     sampled_pairs: tuple[np.ndarray, np.ndarray, np.ndarray]  # two cells, and their squared distance before denoising
     place_of: np.ndarray | None  # the row of each cell of the input, if the rows are in another order
+    order: np.ndarray | None = None  # the row of `long_distances` for each cell, if that has another order
 
     @classmethod
     def build(cls, points: np.ndarray, graph: Graph, start: Start, settings: Settings, workers: Workers) -> Self:
         affinities, order = graph.affinities, graph.order
         if order is not None:
             points, start = workers.take(points, order), start.take(order)
-        given = Given(points, affinities, start.anchors, settings, workers)
-        per_cell = {term: rows for term in TERMS if (rows := term.per_cell(given)) is not None}
-        del given
+        radii = log_radii(points, affinities, workers) if settings.density else None
         pairs = random_pairs(len(points), _SAMPLED_PAIRS, stream(0, "ease"))
         sampled_pairs = (
             *pairs,
@@ -75,8 +73,8 @@ class Problem:
         positions = start.place(long_distances, affinities, settings, workers)
         return cls(
             affinities,
-            per_cell,
-            _per_edge(affinities, settings, workers),
+            overlaps_of(affinities, workers) if settings.tension else None,
+            radii,
             long_distances,
             positions,
             graph.n_neighbors,
@@ -87,36 +85,25 @@ class Problem:
             None if order is None else inverse(order),
         )
 
-    def among(self, cells: np.ndarray, affinities: sparse.csr_array, settings: Settings, workers: Workers) -> Self:
+    def among(self, cells: np.ndarray, affinities: sparse.csr_array, workers: Workers) -> Self:
         """Return what the descent needs for some of the cells, with a graph of their own."""
         return replace(
-            self,
+            self._of_rows(cells),
             affinities=affinities,
-            per_cell={term: rows[cells] for term, rows in self.per_cell.items()},
-            per_edge=_per_edge(affinities, settings, workers),
+            overlaps=None if self.overlaps is None else overlaps_of(affinities, workers),
             long_distances=self.long_distances.among(cells),
             start=self.start[cells],
         )
 
-    def setups(
-        self, lam: float, settings: Settings, workers: Workers, order: np.ndarray | None = None
-    ) -> dict[Term, Setup]:
-        """Return each term's view of the problem, with cell `order[k]` as row k."""
-        affinities, per_cell, per_edge = self.affinities, self.per_cell, self.per_edge
-        if order is None:
-            order = np.arange(len(self.start))
-        else:
-            affinities, entries = reordered(affinities, list(per_edge.values()), order, inverse(order), workers)
-            per_edge = dict(zip(per_edge, entries, strict=True))
-            per_cell = {term: workers.take(rows, order) for term, rows in per_cell.items()}
-        shared = affinities, self.long_distances, order, lam, settings, workers
-        return {
-            term: Setup(term.weight(lam, settings), per_cell.get(term), per_edge.get(term), *shared) for term in TERMS
-        }
+    def in_order(self, order: np.ndarray, workers: Workers) -> Self:
+        """Return what the forces need, with cell `order[k]` as row k."""
+        per_edge = [] if self.overlaps is None else [self.overlaps]
+        affinities, per_edge = reordered(self.affinities, per_edge, order, inverse(order), workers)
+        return replace(self._of_rows(order), affinities=affinities, overlaps=next(iter(per_edge), None), order=order)
+
+    def _of_rows(self, rows: np.ndarray) -> Self:
+        radii, anchors = (None if values is None else values[rows] for values in (self.radii, self.anchors))
+        return replace(self, radii=radii, anchors=anchors)
 
     def in_input_order(self, values: np.ndarray, workers: Workers) -> np.ndarray:
         return np.ascontiguousarray(values) if self.place_of is None else workers.take(values, self.place_of)
-
-
-def _per_edge(affinities: sparse.csr_array, settings: Settings, workers: Workers) -> dict[Term, np.ndarray]:
-    return {term: entries for term in TERMS if (entries := term.per_edge(affinities, settings, workers)) is not None}

@@ -1,8 +1,7 @@
 """The options of a g-SNE run, checked once."""
 
-import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from .. import _regimes as regimes
 from .._checks import as_choice, as_flag, as_integer, as_number, as_seed, is_word, require_cells
@@ -13,53 +12,8 @@ NEIGHBORS_PER_PERPLEXITY = 3
 _HUGE = 1e12  # keeps every product of options inside float32
 
 
-class TensionShape(NamedTuple):
-    """The constants of `terms/tension.py`."""
-
-    strength: float  # β at λ = 5
-    slack: float  # u₀
-    reach: float  # u₁
-    budget: float  # B
-    is_even: bool  # all edges count alike, and not by their p
-    fades: bool  # on few cells
-
-
-_LEVELLING_TENSION = TensionShape(1200.0, 0.3, 0.05, 0.004, is_even=True, fades=True)
-
-
-@dataclass(frozen=True)
-class Defaults:
-    """What differs between the default method, that of release 0.2 and the published one."""
-
-    denoise: bool = True
-    tension: float = 1.0
-    floor: float | Literal["auto"] = "auto"
-    n_iter: int = 400
-    widens_graph: bool = True  # to 30 neighbours; else a stored graph keeps its width, and a search finds 14
-    takes_graph_weights: bool = True  # those of bbknn, in place of calibrated ones
-    takes_shortcuts: bool = True  # a sketch, one repulsion for two iterations, and a mesh that is padded less
-    tension_shape: TensionShape = _LEVELLING_TENSION
-    has_three_stages: bool = True  # clusters gather in a middle stage, and the global term may be eased in the last
-    faces_by_cells: bool = True  # else the map faces as the signs of the principal components have it
-
-
-_RELEASE_0_2 = Defaults(
-    n_iter=500,
-    tension_shape=TensionShape(140.0, 0.02, math.inf, 0.003, is_even=False, fades=False),
-    has_three_stages=False,
-    faces_by_cells=False,
-)
-_PUBLISHED = replace(
-    _RELEASE_0_2,
-    denoise=False,
-    tension=0.0,
-    floor=1.0,
-    widens_graph=False,
-    takes_graph_weights=False,
-    takes_shortcuts=False,
-)
-_FLAVORS = {"0.3": Defaults(), "0.2": _RELEASE_0_2}
-_DEFAULTED = ("denoise", "tension", "floor", "n_iter")  # options that are taken from the above if they are None
+# What the published method has in place of the defaults below. These options take None for their method's value.
+_PUBLISHED: dict[str, Any] = {"denoise": False, "tension": 0.0, "floor": 1.0, "n_iter": 500}
 
 
 @dataclass(frozen=True)
@@ -77,22 +31,20 @@ class Settings:
     floor: float | Literal["auto", "fit"] = "auto"
     rescale: bool = True
     clip_quantile: float | None = 0.82
-    n_iter: int = Defaults.n_iter
+    n_iter: int = 400
     early_exaggeration: float = 4.0
     learning_rate: float | Literal["auto"] = "auto"
     method: str = "auto"
-    flavor: str = "0.3"
     random_state: int = 0
-    ease: float = 1.0  # no option: the factor on the global term that a run resolves for its last stage
 
     @classmethod
     def checked(cls, options: dict[str, Any]) -> Self:
         """Build from the entries of `options` that name a field. None asks for the default of what the paper lacks."""
         given = {name: options[name] for name in CHECKS if name in options}
-        given = {name: value for name, value in given.items() if value is not None or name not in _DEFAULTED}
+        given = {name: value for name, value in given.items() if value is not None or name not in _PUBLISHED}
         settings = cls(**{name: CHECKS[name](value) for name, value in given.items()})
-        defaults = {name: getattr(settings.defaults, name) for name in _DEFAULTED if name not in given}
-        settings = replace(settings, **defaults)
+        if settings.is_published:
+            settings = replace(settings, **{name: _PUBLISHED[name] for name in _PUBLISHED.keys() - given.keys()})
         if settings.n_neighbors and settings.perplexity and settings.perplexity >= settings.n_neighbors:
             raise InputError(
                 f"perplexity={settings.perplexity:g} needs more than n_neighbors={settings.n_neighbors}. "
@@ -103,13 +55,13 @@ class Settings:
         return settings
 
     @property
-    def defaults(self) -> Defaults:
-        """Two options together ask for the cost of the paper, with nothing added."""
-        return _PUBLISHED if not self.rescale and self.clip_quantile is None else _FLAVORS[self.flavor]
+    def is_published(self) -> bool:
+        """With its input neither rescaled nor clipped, the cost is the paper's, and nothing is added unasked."""
+        return not self.rescale and self.clip_quantile is None
 
     @property
     def takes_shortcuts(self) -> bool:
-        return self.method == "auto" and self.defaults.takes_shortcuts
+        return self.method == "auto" and not self.is_published
 
     def require_size(self, n_cells: int, name: str) -> None:
         """Refuse a number of cells that these settings cannot serve, before any of them is read."""
@@ -129,11 +81,6 @@ class Settings:
                 f"method='exact' visits all pairs and is limited to {regimes.MAX_EXACT_CELLS:,} cells; "
                 f"{name} has {n_cells:,}. Use method='auto', or a subsample."
             )
-
-    def uses_all_pairs(self, n_cells: int) -> bool:
-        return (
-            n_cells <= regimes.ALL_PAIRS_CELLS[self.n_components] if self.method == "auto" else self.method == "exact"
-        )
 
 
 def as_lam(value: object, name: str, also: str = "") -> float:
@@ -162,7 +109,6 @@ CHECKS = {
     "tension": lambda value: as_number("tension", int(value) if isinstance(value, bool) else value, 0, 100),
     "density": lambda value: as_number("density", int(value) if isinstance(value, bool) else value, 0, 10),
     "anchor_weight": lambda value: as_number("anchor_weight", value, 0, 1000),
-    "flavor": lambda value: as_choice("flavor", value, tuple(_FLAVORS)),
     "exaggeration": lambda value: as_number("exaggeration", value, 1, 100),
     "floor": _number_or(["auto", "fit"], "floor", 1e-6, _HUGE),
     "rescale": lambda value: as_flag("rescale", value),

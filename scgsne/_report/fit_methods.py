@@ -12,6 +12,13 @@ _STARTS = {
     "paga": "a PAGA layout",
     "anchor": "the earlier map",
 }
+_WEIGHTS = {
+    "exaggeration": "attraction",
+    "lam": "global term",
+    "tension": "tension",
+    "density": "density",
+    "anchor": "anchor",
+}
 _FLOORS = {"auto": "1.5 times its fitted value", "fit": "its fitted value"}
 
 
@@ -21,11 +28,12 @@ def described_data(params: Mapping[str, Any]) -> str:
     return columns if metric == "euclidean" else f"{columns} ({metric} distance)"
 
 
-def gsne_methods(name: str, record: Mapping[str, Any], integration: str | None) -> str:
+def gsne_methods(name: str, record: Mapping[str, Any], integration: str | None = None) -> str:
     params, data = record["params"], described_data(record["params"])
     method = f"global t-SNE (Zhou & Sharpee, 2022) with λ = {params['lam']:g}" if params["lam"] else TSNE
-    flavor = " with the method of its release 0.2" * (params.get("flavor") == "0.2")
-    sentences = [f"The map {name} was made by {method}, using scgsne {record['scgsne_version']}{flavor}."]
+    recipe = record.get("recipe")  # an earlier release did not store what ran
+    published = " as published" * (recipe is not None and recipe["method"] == "published g-SNE")
+    sentences = [f"The map {name} was made by {method}{published}, using scgsne {record['scgsne_version']}."]
     calibrated = f"Local affinities were calibrated to a perplexity of {params['perplexity']:.3g} over each cell's"
     if params["graph"] != "stored":
         sentences.append(f"{calibrated} {params['n_neighbors']} nearest neighbours in {data}.")
@@ -37,26 +45,38 @@ def gsne_methods(name: str, record: Mapping[str, Any], integration: str | None) 
         sentences.append(f"Long distances were measured in {data}.")
     if additions := _additions(params):
         sentences.append(f"We used these additions to the method: {'; '.join(additions)}.")
-    if held := record.get("anchor"):
-        sentences.append(_anchor_methods(held, params["anchor_weight"]))
     if count := params.get("n_landmarks"):
         sentences.append(f"It was fitted to {count:,} random cells, and the others were placed among them.")
-    start, run = _STARTS.get(params["init_pos"], "given positions"), f"{params['n_iter']:,} iterations"
-    sentences.append(f"It was started from {start} and optimised for {run} (seed {params['random_state']}).")
+    if held := record.get("anchor"):
+        sentences.append(_anchor_methods(held, params["anchor_weight"], has_landmarks=bool(count)))
+    start = _STARTS.get(params["init_pos"], "given positions")
+    sentences.append(f"It was started from {start} (seed {params['random_state']}).")
+    if recipe is not None:
+        stages = [_stage_methods(stage) for stage in recipe["stages"].to_dict("records")]
+        total = int(recipe["stages"]["n_iter"].sum())
+        sentences.append(f"Gradient descent ran for {total:,} iteration{'s' * (total > 1)}: {'; '.join(stages)}.")
     return " ".join(sentences)
 
 
-def _anchor_methods(held: Mapping[str, Any], weight: float) -> str:
+def _stage_methods(stage: Mapping[str, Any]) -> str:
+    cells = f"a random sketch of {stage['n_cells']:,}" if stage["depth"] else f"all {stage['n_cells']:,} fitted"
+    weights = {word: stage[column] for column, word in _WEIGHTS.items() if stage[column] != (column == "exaggeration")}
+    listed = ", ".join(f"{word} {float(f'{weight:.3g}'):,g}" for word, weight in weights.items())
+    return f"{stage['n_iter']:,} on {cells} cells" + (listed and f" (weights: {listed})")
+
+
+def _anchor_methods(held: Mapping[str, Any], weight: float, *, has_landmarks: bool) -> str:
     if not weight:
         return f"It was turned to face as an earlier map of {held['n_held']:,} of its cells does."
+    cells = f"The fitted ones among its {held['n_held']:,} old cells" if has_landmarks else f"{held['n_held']:,} cells"
     return (
-        f"{held['n_held']:,} cells were held near their places on an earlier map (anchor weight {weight:g}), and moved "
-        f"by a median of {held['median_moved']:.1%} of its radius."
+        f"{cells} were held near their places on an earlier map (anchor weight {weight:g}). The old cells moved by a "
+        f"median of {held['median_moved']:.1%} of its radius."
     )
 
 
 def _additions(params: Mapping[str, Any]) -> list[str]:
-    """An option that a release did not have is not in its records, and was off. Most act only with the global term."""
+    """An option that was None is not in the record. Most act only with the global term."""
     additions, has_global_term = [], params["lam"] > 0
     if has_global_term and params.get("denoise"):
         additions.append("long distances were measured between cells averaged over their neighbours")
@@ -66,12 +86,10 @@ def _additions(params: Mapping[str, Any]) -> list[str]:
         additions.append(f"the constant in the global similarities was set to {_FLOORS.get(floor, floor)}")
     if has_global_term and (tension := params.get("tension")):
         additions.append(f"long edges between cells with shared neighbours were penalised (tension {tension:g})")
-    if has_global_term and params.get("flavor") == "0.3" and (params["rescale"] or "clip_quantile" in params):
-        additions.append("clusters were gathered by a stronger attraction in a middle stage")
+    if (exaggeration := params.get("exaggeration", 1)) != 1:
+        additions.append(f"the attraction between neighbours was multiplied by {exaggeration:.3g}")
     if (ease := params.get("ease", 1)) != 1:
         additions.append(f"the global term was multiplied by {ease:.2g} in the last stage")
     if density := params.get("density"):
         additions.append(f"local radii were made to follow the data's (Narayan et al., 2021; weight {density:g})")
-    if (exaggeration := params.get("exaggeration", 1)) != 1:
-        additions.append(f"the attraction between neighbours was multiplied by {exaggeration:g}")
     return additions

@@ -4,12 +4,14 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._adata.read.cells import Cells
-from .._adata.read.neighbors import choose_neighbors
+from .._adata.read.neighbors import stored_neighbors
 from .._adata.store.records import fingerprint, model_entries, new_record
 from .._fast.runtime.workers import Workers
-from .._method.optimize.fit import Fit, is_collapsed
+from .._method.fit import Fit, is_collapsed
+from .._method.inputs.neighbors import find_neighbors, widened_neighbors
 from .._method.problem import Graph, Problem
 from .._method.settings import Settings
 
@@ -18,9 +20,12 @@ def build_problem(
     cells: Cells, settings: Settings, workers: Workers, *, has_global_term: bool
 ) -> tuple[Problem, Cells]:
     """Return the problem, and the cells with the stored graph's edges only if they were used."""
-    neighbors, source = choose_neighbors(cells.source, cells.points, settings, workers, has_global_term=has_global_term)
-    graph = Graph.of(neighbors, workers)
-    del neighbors
+    stored, source = stored_neighbors(cells.source, cells.points, settings, workers, has_global_term=has_global_term)
+    if stored is None:
+        graph = Graph.of(find_neighbors(cells.points, settings, workers), workers)
+    else:
+        graph = Graph.of(widened_neighbors(cells.points, *stored, workers), workers)
+    del stored
     return Problem.build(cells.points, graph, cells.start, settings, workers), replace(cells, source=source)
 
 
@@ -30,6 +35,7 @@ def map_record(cells: Cells, fit: Fit) -> dict[str, Any]:
         "lam": model.lam,
         **asdict(fit.settings),
         **source.representation.params,
+        "ease": model.ease,
         "perplexity": model.perplexity,
         "n_neighbors": model.n_neighbors,
         "graph": "searched" if source.edges is None else "stored",
@@ -44,9 +50,17 @@ def map_record(cells: Cells, fit: Fit) -> dict[str, Any]:
     }
     if cells.landmarks is not None:
         stored_model["landmarks"] = cells.landmarks
+    stages = pd.DataFrame(map(asdict, fit.recipe.stages))
+    recipe = {"method": fit.recipe.method, "stages": stages.set_axis(stages.index.astype(str))}
     cost = {**fit.cost_parts, "total": fit.cost}
     return new_record(
-        "map", params, cost=cost, cost_weights=fit.cost_weights, collapsed=is_collapsed(fit), model=stored_model
+        "map",
+        params,
+        recipe=recipe,
+        cost=cost,
+        cost_weights=fit.cost_weights,
+        collapsed=is_collapsed(fit),
+        model=stored_model,
     )
 
 

@@ -14,14 +14,17 @@ from .._adata.read.source import Request
 from .._adata.store.output import Output
 from .._adata.store.records import result_keys
 from .._checks import MIN_CELLS, RandomState, as_integer
-from .._evaluation.sweep import fit_at_lam
+from .._evaluation.sweep import default_sweep
 from .._fast.runtime.workers import Workers
+from .._method.fit import fit_map, warn_if_collapsed
 from .._method.optimize.frame import drift
 from .._method.projector import Projector
 from .._method.settings import Settings, as_lam_or_auto
+from ._counterparts import naming_counterparts
 from ._fitting import anchor_entries, build_problem, map_record
 
 
+@naming_counterparts
 def gsne(
     adata: AnnData,
     lam: float | Literal["auto"] = 5,
@@ -46,7 +49,6 @@ def gsne(
     early_exaggeration: float = 4,
     learning_rate: float | Literal["auto"] = "auto",
     method: Literal["auto", "fft", "exact"] = "auto",
-    flavor: Literal["0.3", "0.2"] = "0.3",
     n_landmarks: int | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = None,
@@ -114,7 +116,7 @@ def gsne(
     init_pos
         `"pca"`, `"random"`, `"paga"` or a key of `obsm`, each scaled to suit; or an array, used as given.
     n_iter
-        The number of iterations: by default 400, and 500 for the method of 0.2 or the published one.
+        The number of iterations: by default 400, and 500 for the published method.
         A map of over 36,000 cells, which begins on a sketch, needs and runs up to a quarter fewer.
     early_exaggeration
         Multiplies `P` for the first fifth of the iterations, and at most 100.
@@ -125,8 +127,6 @@ def gsne(
         the repulsion in every second iteration, and begins maps of 30,000 cells or more on a sample. `"fft"` always
         uses meshes, on all cells and in every iteration. `"exact"`, for up to 10,000 cells, always visits all pairs,
         and does so for the affinities too if `perplexity` is given.
-    flavor
-        `"0.2"` gives the method of that release.
     n_landmarks
         Fit on this many cells, drawn at random, and place the others as :func:`project` does. A Dask
         representation is then never loaded whole.
@@ -146,8 +146,8 @@ def gsne(
     `obsm["X_gsne" | key_added]`
         The map.
     `uns["gsne" | key_added]`
-        The resolved `params`, the `cost`, whether the map has `collapsed`, and the `model` that :func:`project` needs.
-        With an anchor, `anchor` says how many cells were held and how far they moved.
+        The resolved `params`, the `recipe` that ran, the `cost`, whether the map has `collapsed`, and the `model` that
+        :func:`project` needs. With an anchor, `anchor` says how many cells were held and how far they moved.
     `obs["gsne_moved"]`
         With an anchor, how far each cell has moved, as a share of the old map's radius. It is NaN for new cells.
 
@@ -186,7 +186,11 @@ def gsne(
         if old is not None:
             cells = old.holding(cells, is_free=not settings.anchor_weight)
         problem, cells = build_problem(cells, settings, workers, has_global_term=bool(lam))
-        fit, swept = fit_at_lam(cells.points, problem, lam, settings, workers, progress=progress)
+        if lam == "auto":
+            fit = (swept := default_sweep(cells.points, problem, settings, workers, progress=progress)).best
+        else:
+            fit, swept = fit_map(problem, lam, settings, workers, progress=progress), None
+        warn_if_collapsed(fit)
         embedding = fit.embedding
         if cells.landmarks is not None:
             projector = Projector(cells.points, fit.embedding, fit.model, workers)

@@ -15,12 +15,14 @@ from .._evaluation.judge import SamplingPlan
 from .._evaluation.sweep import as_lams, sweep
 from .._fast.runtime.workers import Workers
 from .._method.settings import CHECKS, Settings
+from ._counterparts import naming_counterparts
 from ._fitting import build_problem, map_record
 
 _REQUEST_OPTIONS = {field.name for field in fields(Request)}
 _OPTIONS = (CHECKS.keys() - {"anchor_weight"}) | _REQUEST_OPTIONS | {"init_pos"}
 
 
+@naming_counterparts
 def sweep_lam(
     adata: AnnData,
     lams: Iterable[float] = (0, 1, 2.5, 5, 10),

@@ -14,7 +14,7 @@ from scgsne import _regimes as regimes
 from scgsne.metrics import distance_correlation, neighbor_recall
 
 from .. import oracle
-from ..helpers import AS_RELEASE_0_1, cells, clusters, embedded, map_of, real_data, with_graph
+from ..helpers import BARE, cells, clusters, embedded, map_of, real_data, with_graph
 
 
 def island_sizes(embedding, gap):
@@ -65,7 +65,7 @@ def test_tension_closes_a_ring(name):
 
 @pytest.mark.quality
 def test_denoising_parts_clusters(pbmc):
-    raw, denoised = (GSNE(**AS_RELEASE_0_1 | {"denoise": on}).fit_transform(pbmc.obsm["X_pca"]) for on in (False, True))
+    raw, denoised = (GSNE(**BARE | {"denoise": on}).fit_transform(pbmc.obsm["X_pca"]) for on in (False, True))
     assert silhouette_score(denoised, pbmc.obs["louvain"]) > silhouette_score(raw, pbmc.obs["louvain"]) + 0.04
 
 
@@ -97,14 +97,17 @@ def test_the_published_cost_has_none_of_the_additions(adata):
 def test_tension_fades_on_few_cells(points):
     result = embedded(cells(points))
     full = oracle.tension(oracle.affinities(points, 15, 30), result.obsm["X_gsne"].astype(np.float64))
-    assert 5 * result.uns["gsne"]["cost"]["tension"] == pytest.approx((300 / 2000) ** 3 * full, rel=0.01)
+    record = result.uns["gsne"]
+    assert record["cost_weights"]["tension"] * record["cost"]["tension"] == pytest.approx(
+        (300 / 2000) ** 3 * full, rel=0.01
+    )
 
 
 def test_lam_zero_feels_no_tension(points):
     np.testing.assert_array_equal(*(GSNE(0, tension=tension, n_iter=50).fit_transform(points) for tension in (0, 1)))
 
 
-@pytest.mark.parametrize("options", [{}, {"flavor": "0.2"}, {"density": 1}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"density": 1}], ids=str)
 def test_the_stored_cost(monkeypatch, options):
     monkeypatch.setattr(regimes, "TAUT_CELLS", 700)
     points = clusters(700).astype(np.float64)
@@ -112,8 +115,8 @@ def test_the_stored_cost(monkeypatch, options):
     embedding, record = result.obsm["X_gsne"].astype(np.float64), result.uns["gsne"]
     p, ease = oracle.affinities(points, 15, 30), record["params"]["ease"]
     local, wide = oracle.costs(p, oracle.prepared(oracle.denoised(p, points)), embedding, record["model"]["floor"])
-    tension = oracle.tension(p, embedding, record["params"]["flavor"])
-    expected = {"local": local, "global": wide, "tension": tension / 5, "total": local + 5 * ease * wide + tension}
+    tension = oracle.tension(p, embedding)
+    expected = {"local": local, "global": wide, "tension": tension / 1200, "total": local + 5 * ease * wide + tension}
     if "density" in options:
         density = oracle.density(p, points, embedding)
         expected |= {"density": density / 0.45, "total": expected["total"] + density}
@@ -121,7 +124,7 @@ def test_the_stored_cost(monkeypatch, options):
     assert sum(weight * record["cost"][part] for part, weight in record["cost_weights"].items()) == pytest.approx(
         record["cost"]["total"]
     )
-    assert (ease < 1) == ("flavor" not in options)
+    assert ease < 1
     assert record["collapsed"] is False
 
 
@@ -133,9 +136,9 @@ def test_doublets_leave_little_dust_and_a_true_outlier_lies_alone():
     means = np.vstack([centres[np.arange(2400) % 6], centres[pairs].mean(axis=1), 8 * rng.normal(size=(1, 20))])
     points = means + rng.normal(size=means.shape) * 0.9 ** np.arange(20)
 
-    before, now = (GSNE(flavor=flavor).fit_transform(points) for flavor in ("0.2", "0.3"))
-    strayed = [cdist(y[2400:-1], y[:2400]).min(axis=1).mean() / np.ptp(y, axis=0).max() for y in (before, now)]
-    assert strayed[1] < 0.8 * strayed[0]
+    now = GSNE().fit_transform(points)
+    strayed = cdist(now[2400:-1], now[:2400]).min(axis=1) / np.ptp(now, axis=0).max()
+    assert strayed.mean() < 0.034  # a tension that never lets go leaves them at 0.042
     gaps = np.sort(cdist(now, now), axis=1)[:, 1]
     assert gaps[-1] > np.quantile(gaps, 0.99)
 
@@ -187,7 +190,7 @@ def test_an_awkward_start_gives_a_good_map(points, shape):
 
 
 @pytest.mark.quality
-def test_an_atlas_has_a_third_of_the_specks_of_release_0_2():
+def test_an_atlas_has_hardly_any_specks():
     points = real_data("stephenson_pbmc").obsm["X_pca"]
 
     def specks(embedding):
@@ -195,4 +198,4 @@ def test_an_atlas_has_a_third_of_the_specks_of_release_0_2():
         sizes = np.bincount(connected_components(coo_array((np.ones(len(pairs)), pairs.T), (len(points),) * 2))[1])
         return (sizes < 5).sum()
 
-    assert specks(GSNE().fit_transform(points)) <= specks(GSNE(flavor="0.2").fit_transform(points)) / 3
+    assert specks(GSNE().fit_transform(points)) <= 3

@@ -15,7 +15,7 @@ from scgsne import _regimes as regimes
 from scgsne._fast.runtime import workers
 
 from .. import oracle
-from ..helpers import AS_RELEASE_0_1, assert_good_map, cells, clusters, embedded, real_data
+from ..helpers import BARE, assert_good_map, cells, clusters, embedded, real_data
 
 PUBLISHED = {"rescale": False, "clip_quantile": None, "method": "exact"}
 
@@ -83,7 +83,7 @@ def test_fast_forces_find_a_collapsed_minimum_too(pbmc, lam):
 @pytest.mark.parametrize(("method", "floor"), [("exact", 1.0), ("fft", 1.0), ("fft", 20.0), ("auto", "fit")])
 def test_stored_costs_and_sums(pbmc, method, floor):
     points = pbmc.obsm["X_pca"].astype(np.float64)
-    result = embedded(cells(points), method=method, n_iter=150, **AS_RELEASE_0_1 | {"floor": floor})
+    result = embedded(cells(points), method=method, n_iter=150, **BARE | {"floor": floor})
     embedding, (cost, model) = result.obsm["X_gsne"], (result.uns["gsne"][key] for key in ("cost", "model"))
     prepared = oracle.prepared(points, 0.95)
     local, wide = oracle.costs(oracle.affinities(points, 7, 14), prepared, embedding, model["floor"])
@@ -166,7 +166,7 @@ def test_fast_path_allocates_nothing_quadratic():
 def test_collapse_is_reported_with_its_remedies():
     noise = np.random.default_rng(0).normal(size=(400, 50))
     with pytest.warns(CollapseWarning, match="Lower `lam`.*floor='fit'"):
-        GSNE(**AS_RELEASE_0_1).fit(noise)
+        GSNE(**BARE).fit(noise)
     assert GSNE().fit_transform(noise).std() > 5
 
 

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numba
@@ -16,36 +17,41 @@ from scgsne._method.inputs.long_distances import LongDistances
 from scgsne._method.inputs.neighbors import find_neighbors
 from scgsne._method.inputs.preparation import Preparation
 from scgsne._method.inputs.start import Start
-from scgsne._method.optimize.descent import Gradient
+from scgsne._method.optimize.descent import forces_of
 from scgsne._method.problem import Graph, Problem
+from scgsne._method.recipe import recipe_for
 from scgsne._method.settings import Settings
 from scgsne._method.terms.attraction import EdgePull
-from scgsne._method.terms.edges import Walk
 from scgsne._method.terms.global_attraction import PullToCentre
 from scgsne._method.terms.global_repulsion import NODES, FastGlobalRepulsion
 from scgsne._method.terms.repulsion import EverySecondIteration, MeshRepulsion, TreeRepulsion
-from scgsne._method.terms.term import Stage, State
+from scgsne._method.terms.term import Iteration
 
 from .. import oracle
-from ..helpers import AS_RELEASE_0_1, clusters
+from ..helpers import BARE, assert_good_map, clusters
 
 PUBLISHED = {"rescale": False, "clip_quantile": None, "method": "exact"}
 
 
-def evaluate(force, positions, workers, floor=1.0, iteration=0):
-    plan = force.plan(State(Layout.of(positions), iteration, floor))
-    workers.run(plan.tasks)
-    gradient = np.zeros_like(positions)
-    plan.add_to(gradient, slice(0, len(positions)))
+def evaluate(forces, positions, workers, floor=1.0, iteration=0):
+    now, gradient = Iteration(iteration, Layout.of(positions), floor), np.zeros_like(positions)
+    for force in forces if isinstance(forces, list) else [forces]:
+        work = force.at(now)
+        workers.run(work.tasks)
+        work.add_to(gradient, slice(0, len(positions)))
     return gradient
+
+
+def last_stage(lam=1, settings=None, n_cells=100, **changes):
+    return replace(recipe_for(lam, settings or Settings(), n_cells, "pca").stages[-1], **changes)
 
 
 def exact_gradient(points, positions, workers, lam, floor=1.0, exaggeration=1.0):
     settings = Settings.checked({"perplexity": 5, "n_components": positions.shape[1], **PUBLISHED})
     graph = Graph.of(find_neighbors(points, settings, workers), workers)
     problem = Problem.build(points, graph, Start("pca"), settings, workers)
-    gradient = Gradient(problem, lam, settings, Stage(1, exaggeration, 1, 0, 0), positions, workers)
-    return evaluate(gradient, positions, workers, floor)
+    stage = last_stage(lam, settings, len(points), exaggeration=exaggeration)
+    return evaluate(forces_of(problem, stage, workers), positions, workers, floor)
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +59,7 @@ def real_map():
     import scanpy as sc
 
     points = sc.datasets.pbmc68k_reduced().obsm["X_pca"]
-    positions = scgsne.GSNE(**AS_RELEASE_0_1).fit_transform(points)
+    positions = scgsne.GSNE(**BARE).fit_transform(points)
     return points, positions, oracle.forces(0, oracle.prepared(points), positions)
 
 
@@ -84,7 +90,9 @@ def test_lam_zero_has_the_cost_of_scikit_learns_tsne():
 def test_sparse_attraction_is_exact(real_map, workers):
     points, positions, _ = real_map
     p = oracle.affinities(points, 7, 14)
-    found = evaluate(EdgePull(sparse.csr_array(p.astype(np.float32)), 1), positions, workers)
+    found = evaluate(
+        EdgePull(sparse.csr_array(p.astype(np.float32)), None, last_stage(exaggeration=1)), positions, workers
+    )
     assert oracle.relative_error(found, oracle.forces(p, points, positions)["attraction"]) < 1e-5
 
 
@@ -146,7 +154,7 @@ def test_only_a_grown_map_uses_one_force_for_two_iterations(workers, extent, sou
 def global_error(points, positions, expected, workers, *, nodes, floor=1.0, **options):
     long_distances = LongDistances(points, Preparation.fit(points, Settings(), workers), workers, **options)
     order = np.random.default_rng(0).permutation(len(points))
-    force = FastGlobalRepulsion(1, long_distances, order, workers, learning_rate=1, nodes=nodes)
+    force = FastGlobalRepulsion(long_distances, order, last_stage(), workers, nodes)
     return oracle.relative_error(evaluate(force, positions[order], workers, floor), expected["global repulsion"][order])
 
 
@@ -178,7 +186,7 @@ def test_global_repulsion_adds_up_over_blocks_of_cells(real_map, workers):
 @pytest.mark.parametrize("n_components", [2, 3])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"exaggeration": 2}, {"ease": 0.3}, {"flavor": "0.2"}, {"density": 8}, {"anchor_weight": 10}],
+    [{}, {"exaggeration": 2}, {"density": 8}, {"anchor_weight": 10}],
     ids=str,
 )
 def test_the_gradient_is_the_slope_of_the_whole_cost(monkeypatch, workers, n_components, options):
@@ -200,14 +208,14 @@ def test_the_gradient_is_the_slope_of_the_whole_cost(monkeypatch, workers, n_com
         return settings.anchor_weight * oracle.anchor(old, y) if settings.anchor_weight else 0
 
     def tension(y):
-        return oracle.tension(p, y, settings.flavor)
+        return oracle.tension(p, y)
 
     def plain(y):
         attraction = (p * np.log1p(oracle.squared(y))).sum()
-        return np.dot(oracle.costs(p, target, y, 30), (1, 5 * settings.ease)) + (settings.exaggeration - 1) * attraction
+        return np.dot(oracle.costs(p, target, y, 30), (1, 5)) + (settings.exaggeration - 1) * attraction
 
-    stage = Stage(1, settings.exaggeration, 1e-3, 0, 0, is_last=True)
-    found = evaluate(Gradient(problem, 5, settings, stage, positions, workers), positions, workers, 30)
+    stage = last_stage(5, settings, 60, learning_rate=1e-3)
+    found = evaluate(forces_of(problem, stage, workers), positions, workers, 30)
     parts = [oracle.slope(function, positions.astype(float), 1e-3) for function in (plain, tension, addition)]
     assert all(np.linalg.norm(part) > 0.1 * np.linalg.norm(sum(parts)) for part in parts if part.any())
     assert oracle.relative_error(found, sum(parts)) < 0.001
@@ -243,9 +251,44 @@ def test_prefetching_on_a_large_map_changes_no_pull(n_axes):
     rng = np.random.default_rng(0)
     positions = rng.normal(size=(regimes.CACHED_CELLS + 1, n_axes)).astype(np.float32)
     affinities = sparse.random_array((100, 100), density=0.2, format="csr", dtype=np.float32, rng=rng)
-    walk, found = Walk(affinities, rng.integers(256, size=affinities.nnz, dtype=np.uint8)), []
-    for cells in (positions[:100], positions):
-        pulls, (task,) = walk.tasks(Layout.of(cells), 0.5)
+    force = EdgePull(affinities, rng.integers(256, size=affinities.nnz, dtype=np.uint8), last_stage(tension=1000))
+    few, found = Layout.of(positions[:100]), []
+    for layout in (few, replace(few, positions=positions)):
+        pulls, (task,) = force._walk(layout)
         task()
         found.append(pulls[:, :100])
+    assert found[0].any(axis=(1, 2)).all()
     np.testing.assert_allclose(*found, rtol=1e-6)
+
+
+@pytest.mark.parametrize("n_components", [2, 3])
+def test_all_fast_forces_together_are_the_exact_ones_at_full_tension(workers, n_components):
+    points, settings = clusters(regimes.TAUT_CELLS + 500), Settings(n_components=n_components)
+    positions = scgsne.GSNE(n_components=n_components).fit_transform(points)
+    positions += np.random.default_rng(0).normal(0, 0.02 * positions.std(), positions.shape)  # or the forces cancel
+    graph = Graph.of(find_neighbors(points, settings, workers), workers)
+    problem, floor = Problem.build(points, graph, Start("pca"), settings, workers), 0.3 * positions.var()
+    stage, order = last_stage(5, settings, len(points), n_rough=0), np.random.default_rng(0).permutation(len(points))
+    assert stage.sums != "all pairs"
+    exact, slack = (
+        evaluate(
+            forces_of(problem, replace(stage, sums="all pairs", tension=weight), workers), positions, workers, floor
+        )
+        for weight in (stage.tension, 0)
+    )
+    fast = evaluate(forces_of(problem.in_order(order, workers), stage, workers), positions[order], workers, floor)
+    assert oracle.relative_error(slack, exact) > 0.1
+    assert oracle.relative_error(fast, exact[order]) < 0.05
+
+
+def test_half_precision_serves_sampled_pairs_and_a_sketch(monkeypatch, workers):
+    points = clusters(600).astype(np.float64)
+    preparation = Preparation.fit(points, Settings(), workers)
+    monkeypatch.setattr(regimes, "FULL_PRECISION_CELLS", 599)
+    halved, (first, second) = LongDistances(points, preparation, workers), np.triu_indices(600, 1)
+    expected = oracle.normalized(1 + oracle.squared(oracle.prepared(points))) * 600 * 599
+    assert 1e-5 < oracle.relative_error(halved.pair_weights(first, second), expected[first, second]) < 1e-3
+    some = np.arange(0, 600, 3)
+    found = oracle.normalized(halved.among(some).weight_matrix(workers))
+    assert oracle.relative_error(found, oracle.normalized(expected[np.ix_(some, some)])) < 1e-3
+    assert_good_map(points, scgsne.GSNE(method="fft").fit_transform(points), recall=0.5)

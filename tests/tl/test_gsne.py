@@ -36,14 +36,17 @@ def test_copy_and_key_added(adata):
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
 def test_the_result_survives_saving(adata, tmp_path, kind):
     scgsne.tl.gsne(adata, clip_quantile=None, floor="fit", n_iter=20)
-    np.testing.assert_equal(saved_and_read(adata, tmp_path, kind).uns["gsne"], adata.uns["gsne"])
+    records = saved_and_read(adata, tmp_path, kind).uns["gsne"], adata.uns["gsne"]
+    for record in records:
+        record["recipe"]["stages"] = record["recipe"]["stages"].to_dict("list")
+    np.testing.assert_equal(*records)
 
 
 def test_defaults_agree_everywhere():
     for function in (scgsne.tl.gsne, scgsne.GSNE):
         defaults = {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
         assert defaults.pop("anchor_weight", 1) == 1  # it is set only with an anchor
-        assert asdict(Settings()).keys() - {"anchor_weight", "ease"} <= defaults.keys()
+        assert asdict(Settings()).keys() - {"anchor_weight"} <= defaults.keys()
         assert Settings.checked(defaults) == Settings()
 
 

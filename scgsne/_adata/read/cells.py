@@ -70,6 +70,10 @@ def _start(catalog: Catalog, init_pos: Any, settings: Settings) -> Start:
     if init_pos in ("pca", "random"):
         return Start(str(init_pos))
     if (key := catalog.find_obsm(init_pos)) is None:
+        if init_pos == "spectral":
+            raise InputError(
+                "init_pos='spectral' is UMAP's start. Its counterpart here is 'pca', which is the default."
+            )
         raise missing_key(init_pos, "`adata.obsm`, nor is `init_pos` 'pca', 'random' or 'paga'", catalog.obsm)
     positions = as_points(catalog.obsm[key], f"`obsm[{key!r}]`")
     if positions.shape[1] < settings.n_components:

@@ -1,4 +1,4 @@
-"""The neighbours that a fit takes: those of the stored graph, or those of a search."""
+"""The neighbours that a fit takes from the stored graph, if that can serve."""
 
 import numpy as np
 
@@ -6,10 +6,9 @@ from ... import _scanpy
 from ..._errors import warn
 from ..._fast.distances import squared_distances_to
 from ..._fast.neighbors.points import Units
-from ..._fast.neighbors.search import widened
 from ..._fast.runtime.workers import Workers, blocks
 from ..._fast.sampling import sample_cells, stream
-from ..._method.inputs.neighbors import Neighbors, default_count, default_perplexity, find_neighbors
+from ..._method.inputs.neighbors import Neighbors, default_count, default_perplexity
 from ..._method.settings import Settings
 from .graph import Edges, StoredGraph
 from .source import Source
@@ -18,10 +17,10 @@ _SAMPLED_CELLS = 100
 _NARROWEST = 5  # widening finds about 90% of the 30 nearest from 5 neighbours, 40% to 75% from 2, and 15% from 1
 
 
-def choose_neighbors(
+def stored_neighbors(
     source: Source, points: np.ndarray, settings: Settings, workers: Workers, *, has_global_term: bool
-) -> tuple[Neighbors, Source]:
-    """Take the stored graph's where it can serve, and else search for them."""
+) -> tuple[tuple[Neighbors, int] | None, Source]:
+    """Return the graph's neighbours and the number to widen them to, or None if they must be searched for."""
     neighbors = None
     if source.edges is not None and settings.perplexity is not None and settings.method == "exact":
         source = source.without_graph("method='exact' calibrates a perplexity on all pairs")
@@ -30,12 +29,12 @@ def choose_neighbors(
     source.announce()
     if has_global_term:
         _warn_of_partial_integration(source, settings)
-    return neighbors or find_neighbors(points, settings, workers), source
+    return neighbors, source
 
 
 def _from_graph(
     source: Source, graph: StoredGraph, edges: Edges, points: np.ndarray, settings: Settings, workers: Workers
-) -> tuple[Neighbors | None, Source]:
+) -> tuple[tuple[Neighbors, int] | None, Source]:
     is_ordinary, width = not (graph.integration or graph.is_precomputed), edges.indices.shape[1]
     if is_ordinary and graph.distances is None:
         stored = _measured(edges, points, workers)
@@ -55,11 +54,11 @@ def _from_graph(
         warn(f"{narrow}, and no more can be measured as it did, so n_neighbors={wanted} is lowered. Build a wider one.")
     elif count < width:
         _scanpy.info(f"    taking the nearest {count} of the graph's neighbours")
-    indices, squared = widened(points, stored, count, workers) if count > width else stored
     perplexity = settings.perplexity or default_perplexity(count)
     # An integration's weights still favour a cell's own batch. With their roots, batches mix about as in UMAP.
     weights = graph.weights().sqrt() if _brings_its_weights(graph, settings) else None
-    return Neighbors(indices[:, :count], np.ascontiguousarray(squared[:, :count]), perplexity, weights), source
+    indices, squared = (np.ascontiguousarray(side[:, :count]) for side in stored)
+    return (Neighbors(indices, squared, perplexity, weights), count), source
 
 
 def _measured(edges: Edges, points: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
@@ -87,18 +86,14 @@ def _warn_of_partial_integration(source: Source, settings: Settings) -> None:
 
 def _brings_its_weights(graph: StoredGraph, settings: Settings) -> bool:
     """bbknn's edges between batches are long, and calibrating on their lengths would undo the correction."""
-    is_free_to_choose = (
-        settings.defaults.takes_graph_weights and settings.perplexity is None and settings.n_neighbors is None
-    )
+    is_free_to_choose = not settings.is_published and settings.perplexity is None and settings.n_neighbors is None
     has_only_weights = graph.distances is None and (graph.is_precomputed or graph.integration is not None)
     return is_free_to_choose and graph.connectivities is not None and (graph.integration == "bbknn" or has_only_weights)
 
 
 def _wanted(width: int, n_cells: int, settings: Settings) -> int:
     """Return how many neighbours to take, given a graph of this width."""
-    serves_as_it_is = (
-        not settings.defaults.widens_graph if settings.perplexity is None else settings.perplexity <= width / 2
-    )
+    serves_as_it_is = settings.is_published if settings.perplexity is None else settings.perplexity <= width / 2
     return settings.n_neighbors or (width if serves_as_it_is else default_count(n_cells, settings))
 
 

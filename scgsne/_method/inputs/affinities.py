@@ -15,8 +15,11 @@ from .neighbors import Neighbors
 
 _LAST_STEP = 1e-3  # Newton's method squares the error, so the result of so short a step needs no check
 _MOST_LOG_PRECISION, _MOST_EXPONENT = 80.0, np.float32(60)  # keep float32 from overflow and from subnormals
+LEVELS = 255  # an edge's overlap is kept in one byte
 _JOINED_CELLS = 2**16
 _NEGLIGIBLE = 1e-15  # dropped, since products of smaller weights are subnormal floats, which are slow
+
+Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # where each row starts, the neighbours, and their weights
 
 
 def joint_affinities(neighbors: Neighbors, workers: Workers, order: np.ndarray | None = None) -> sparse.csr_array:
@@ -155,6 +158,44 @@ def _average(
                 means[i, k] += weight * (points[j, k] - points[i, k])
         for k in range(points.shape[1]):
             means[i, k] = points[i, k] + means[i, k] * (move / (total + strongest))
+
+
+def overlaps_of(affinities: sparse.csr_array, workers: Workers) -> np.ndarray:
+    """Return the level of J = |N_i ∩ N_j| / √(|N_i| |N_j|) for each edge of P, which holds each in both directions."""
+    overlaps, edges = np.empty(affinities.nnz, np.uint8), edges_of(affinities)[:2]
+    workers.map(
+        lambda rows: _fill_overlaps(*edges, rows.start, rows.stop, np.zeros(len(edges[0]), np.uint8), overlaps),
+        blocks(affinities.shape[0]),
+    )
+    return overlaps
+
+
+@kernel
+def _fill_overlaps(
+    row_starts: np.ndarray, neighbors: np.ndarray, first: int, last: int, marks: np.ndarray, overlaps: np.ndarray
+) -> None:
+    for i in range(first, last):
+        start, stop = row_starts[i], row_starts[i + 1]
+        for edge in range(start, stop):
+            marks[neighbors[edge]] = 1
+        for edge in range(start, stop):
+            other_start, other_stop = row_starts[neighbors[edge]], row_starts[neighbors[edge] + 1]
+            size, other_size = stop - start, other_stop - other_start
+            if other_size > size or (other_size == size and neighbors[edge] > i):
+                continue  # the cell with the longer row scans the shorter one, and writes both ways of the edge
+            common, back = 0, edge
+            for other in range(other_start, other_stop):
+                common += marks[neighbors[other]]
+                back = other if neighbors[other] == i else back
+            overlaps[edge] = overlaps[back] = LEVELS * common / math.sqrt(size * other_size) + 0.5
+        for edge in range(start, stop):
+            marks[neighbors[edge]] = 0
+
+
+def edges_of(affinities: sparse.csr_array) -> Edges:
+    """Unsigned indices spare a kernel the test for negative ones."""
+    neighbors = affinities.indices.astype(np.int32, copy=False).view(np.uint32)
+    return affinities.indptr.astype(np.uint64), neighbors, affinities.data
 
 
 def rows_of(matrix: sparse.csr_array, rows: slice) -> sparse.csr_array:

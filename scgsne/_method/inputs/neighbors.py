@@ -1,7 +1,7 @@
 """Each cell's nearest cells: how many are needed, and finding them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +10,7 @@ from ... import _regimes as regimes
 from ..._errors import warn
 from ..._fast.distances import squared_distance_matrix
 from ..._fast.neighbors.points import Units
-from ..._fast.neighbors.search import nearest_cells
+from ..._fast.neighbors.search import nearest_cells, widened
 from ..._fast.runtime.workers import Workers, blocks
 from ..._fast.sampling import stream
 from ..settings import NEIGHBORS_PER_PERPLEXITY, Settings
@@ -35,7 +35,7 @@ def default_perplexity(n_neighbors: int) -> float:
 
 
 def default_count(n_cells: int, settings: Settings) -> int:
-    if not settings.defaults.widens_graph:
+    if settings.is_published:
         return DEFAULT_NEIGHBORS
     return min(WIDE_NEIGHBORS, max(DEFAULT_NEIGHBORS, WIDE_NEIGHBORS * n_cells // regimes.FEW_CELLS))
 
@@ -62,6 +62,13 @@ def find_neighbors(
     else:
         rows = _nearest_in(distances, count)
     return Neighbors(*rows, perplexity or default_perplexity(count))
+
+
+def widened_neighbors(points: np.ndarray, stored: Neighbors, count: int, workers: Workers) -> Neighbors:
+    if stored.indices.shape[1] >= count:
+        return stored
+    indices, squared = widened(points, (stored.indices, stored.squared_distances), count, workers)
+    return replace(stored, indices=indices, squared_distances=squared)
 
 
 def _nearest_in(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

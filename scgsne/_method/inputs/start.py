@@ -48,7 +48,7 @@ class Start:
             layout = _filled_in(self.anchors, layout, affinities, workers)
         layout = layout[:, :n_components].astype(np.float64)
         layout -= layout.mean(axis=0)
-        if self.name == "pca" and self.positions is None and settings.defaults.faces_by_cells:
+        if self.name == "pca" and self.positions is None:
             layout *= np.where(np.einsum("ij,ij,ij->j", layout, layout, layout) < 0, -1, 1)  # each long tail outward
         noise *= _JITTER
         noise[:, : layout.shape[1]] += layout / (layout.std(axis=0).max() or 1)

@@ -12,8 +12,9 @@ from ..._fast.ordering import inverse, spatial_order
 from ..._fast.runtime.jit import inline, kernel
 from ..._fast.runtime.workers import Workers, iteration_blocks
 from ..problem import Problem
-from ..settings import Settings
-from ..terms.term import Plan, Stage, State
+from ..recipe import Stage
+from ..terms import TERMS
+from ..terms.term import Force, Iteration, Work
 from .floor import Floor
 
 _GAIN_STEP, _GAIN_DECAY, _LEAST_GAIN = np.float32(0.2), np.float32(0.8), np.float32(0.01)
@@ -23,44 +24,27 @@ _RUNAWAY_SHARE = 0.9  # of cells still at the longest step when a stage ends
 _FLOOR_INTERVAL = 5  # iterations
 
 
-class Gradient:
-    """Sees cell `order[k]` of the problem as row k, and cell i as row `place_of[i]`."""
-
-    def __init__(
-        self, problem: Problem, lam: float, settings: Settings, stage: Stage, positions: np.ndarray, workers: Workers
-    ) -> None:
-        all_pairs = settings.uses_all_pairs(len(positions))
-        self.order = np.arange(len(positions)) if all_pairs else spatial_order(positions, workers)
-        self.place_of = inverse(self.order)
-        setups = problem.setups(lam, settings, workers, None if all_pairs else self.order)
-        acting = {term: setup for term, setup in setups.items() if setup.weight}
-        carried = tuple(kind for term in acting for kind in term.carries)
-        forces = (term.force(setup, stage) for term, setup in acting.items() if not isinstance(term, carried))
-        self._forces = [force for force in forces if force is not None]
-
-    def plan(self, state: State) -> Plan:
-        plans = [force.plan(state) for force in self._forces]
-
-        def add_to(gradient: np.ndarray, rows: slice) -> None:
-            for plan in plans:
-                plan.add_to(gradient, rows)
-
-        return Plan([task for plan in plans for task in plan.tasks], add_to)
+def forces_of(problem: Problem, stage: Stage, workers: Workers) -> list[Force]:
+    return [force for term in TERMS if (force := term.force(problem, stage, workers)) is not None]
 
 
 def descend(
-    gradient: Gradient, start: np.ndarray, floor: Floor, stage: Stage, workers: Workers, tick: Callable[[], object]
+    problem: Problem, stage: Stage, start: np.ndarray, floor: Floor, workers: Workers, tick: Callable[[], object]
 ) -> tuple[np.ndarray, Floor]:
-    """Return the positions and the floor after one stage."""
-    layout, floor = Layout.of(workers.take(start, gradient.order)), floor.renumbered(gradient.place_of)
+    """Return the positions and the floor after one stage, during which near cells lie near in memory too."""
+    order = np.arange(len(start)) if stage.sums == "all pairs" else spatial_order(start, workers)
+    place_of = inverse(order)
+    forces = forces_of(problem if stage.sums == "all pairs" else problem.in_order(order, workers), stage, workers)
+    layout, floor = Layout.of(workers.take(start, order)), floor.renumbered(place_of)
     moved = np.empty_like(start)  # a second buffer, since other blocks still read the first
     velocity, gains = np.zeros_like(start), np.ones_like(start)
     pace = np.float32(stage.learning_rate), np.float32(stage.momentum)
     row_blocks = iteration_blocks(len(start))
 
-    def advance(plan: Plan, rows: slice) -> Summary:
+    def advance(works: list[Work], rows: slice) -> Summary:
         slopes = np.zeros((rows.stop - rows.start, start.shape[1]), start.dtype)
-        plan.add_to(slopes, rows)
+        for work in works:
+            work.add_to(slopes, rows)
         if _speed_up(slopes.reshape(-1), pace, velocity[rows].reshape(-1), gains[rows].reshape(-1)):
             _cut_long_steps(velocity[rows])
         np.add(layout.positions[rows], velocity[rows], out=moved[rows])
@@ -69,16 +53,16 @@ def descend(
     for iteration in range(stage.n_iter):
         if iteration % _FLOOR_INTERVAL == 0:
             floor = floor.following(layout)
-        plan = gradient.plan(State(layout, iteration, floor.value))
-        workers.run(plan.tasks)
-        summaries = workers.map(partial(advance, plan), row_blocks)
+        works = [force.at(Iteration(iteration, layout, floor.value)) for force in forces]
+        workers.run([task for work in works for task in work.tasks])
+        summaries = workers.map(partial(advance, works), row_blocks)
         layout, moved = Layout.of(moved, summaries), layout.positions
         if not math.isfinite(layout.mean_squared_distance):
             raise _diverged(stage)
         tick()
     if np.mean(np.linalg.norm(velocity[:: 1 + len(start) // 10_000], axis=1) > 0.99 * MAX_STEP) > _RUNAWAY_SHARE:
         raise _diverged(stage)
-    return workers.take(layout.positions, gradient.place_of), floor.renumbered(gradient.order)
+    return workers.take(layout.positions, place_of), floor.renumbered(order)
 
 
 def _diverged(stage: Stage) -> InputError:

@@ -11,12 +11,12 @@ from ..terms.anchor import Springs, centre_and_radius
 def framed(positions: np.ndarray, problem: Problem, settings: Settings) -> tuple[np.ndarray, float]:
     """Return the map as it is stored, and the length that a unit of `positions` has there."""
     if problem.anchors is not None and settings.anchor_weight:
-        (centre, radius), layout = centre_and_radius(problem.anchors), Layout.of(positions)
-        beta, tau = Springs(((problem.anchors - centre) / radius).astype(np.float32)).fitted(layout).frame(layout)
-        return (radius * (beta * positions.astype(np.float64) + tau) + centre).astype(np.float32), float(radius * beta)
+        layout = Layout.of(positions)
+        scale, shift = Springs(problem.anchors).fitted(layout).frame(layout)
+        return (scale * positions.astype(np.float64) + shift).astype(np.float32), float(scale)
     if problem.anchors is not None:
         return facing(positions, problem.anchors), 1.0
-    if problem.start_name == "pca" and settings.defaults.faces_by_cells:
+    if problem.start_name == "pca":
         return facing(positions, problem.start), 1.0
     return positions, 1.0
 

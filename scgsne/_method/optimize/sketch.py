@@ -9,9 +9,8 @@ from scipy import sparse
 from ..._fast.runtime.workers import Workers, blocks
 from ..inputs.affinities import average_along, strongest_among
 from ..problem import Problem
-from ..settings import Settings
+from ..recipe import SKETCHED_SHARE
 
-_KEPT_SHARE = 1 / 6
 # When all cells join the map, its radius is set to this times N^¼, by its axes. Too small a map keeps fewer neighbours.
 _RADIUS = {2: 3.5, 3: 2.5}
 _SMOOTHING_PASSES, _JITTER = 3, 0.1  # left on its stand-in, a cell of cytometry data lost 2% more of its neighbours
@@ -25,15 +24,12 @@ class Sketch:
     stand_in: np.ndarray  # for each cell of the whole problem, a row of the smaller one
 
     @classmethod
-    def of(cls, whole: Problem, settings: Settings, rng: np.random.Generator, workers: Workers) -> Self | None:
-        """Return None for a graph so sparse that most cells would have to stand for themselves."""
+    def of(cls, whole: Problem, rng: np.random.Generator, workers: Workers) -> Self:
         affinities, n_cells = whole.affinities, len(whole.start)
-        is_drawn = rng.random(n_cells) < _KEPT_SHARE
+        is_drawn = rng.random(n_cells) < SKETCHED_SHARE
         nearest = strongest_among(affinities, is_drawn, workers)
         is_kept = nearest == np.arange(n_cells)
         kept, stand_in = np.flatnonzero(is_kept), (np.cumsum(is_kept, dtype=np.int32) - 1)[nearest]
-        if len(kept) > n_cells / 2:
-            return None
 
         def edges_to_stand_ins(some: slice) -> sparse.csr_array:
             rows = affinities[kept[some]]
@@ -45,22 +41,20 @@ class Sketch:
 
         directed = sparse.vstack(workers.map(edges_to_stand_ins, blocks(len(kept))), "csr")
         joint = directed + directed.T
-        if not joint.nnz:
-            return None
+        if not joint.nnz:  # each part of the graph has shrunk to one cell
+            return cls(whole, np.arange(n_cells))
         joint.data /= np.float32(joint.data.sum(dtype=np.float64))
-        return cls(whole.among(kept, joint, settings, workers), stand_in)
+        return cls(whole.among(kept, joint, workers), stand_in)
 
-    def spread(
-        self, positions: np.ndarray, whole: Problem, settings: Settings, rng: np.random.Generator, workers: Workers
-    ) -> np.ndarray:
+    def spread(self, positions: np.ndarray, whole: Problem, rng: np.random.Generator, workers: Workers) -> np.ndarray:
         """Return a start for the whole problem, with each cell among the stand-ins of its neighbours."""
-        start = at_full_size(positions, len(self.stand_in), settings)[self.stand_in]
+        start = positions[self.stand_in]
         for _ in range(_SMOOTHING_PASSES):
             start = average_along(whole.affinities, start, workers)
         return start + np.float32(_JITTER) * rng.standard_normal(start.shape, np.float32)
 
 
-def at_full_size(positions: np.ndarray, n_cells: int, settings: Settings) -> np.ndarray:
+def at_full_size(positions: np.ndarray, n_cells: int, exaggeration: float) -> np.ndarray:
     """Scale a layout to about the size of a finished map of so many cells, which few iterations would not reach."""
-    radius = _RADIUS[settings.n_components] * n_cells**0.25 / settings.exaggeration**2
+    radius = _RADIUS[positions.shape[1]] * n_cells**0.25 / exaggeration**2
     return positions * np.float32(radius / (positions.var(axis=0, dtype=np.float64).sum() ** 0.5 or 1))

@@ -3,7 +3,8 @@
 ∂C/∂y_i = 4 Σ_j [ p_ij w_ij  −  q_ij w_ij  +  λ q̂_ij v_ij  −  λ p̂_ij v_ij ] (y_i − y_j)
                   attraction    repulsion     global attr.     global rep.
 
-with w_ij = 1 / (1 + |y_i − y_j|²) and v_ij = 1 / (s² + |y_i − y_j|²). The other terms are not in the paper.
+with w_ij = 1 / (1 + |y_i − y_j|²) and v_ij = 1 / (s² + |y_i − y_j|²). The other terms are not in the paper. Tension
+acts on the same edges as the attraction, which computes it.
 """
 
 from .anchor import Anchor
@@ -12,7 +13,6 @@ from .density import Density
 from .global_attraction import GlobalAttraction
 from .global_repulsion import GlobalRepulsion
 from .repulsion import Repulsion
-from .tension import Tension
 from .term import Term
 
 # The repulsions come first: the one task of each is long, and would otherwise leave the other threads waiting.
@@ -21,7 +21,6 @@ TERMS: tuple[Term, ...] = (
     GlobalRepulsion(),
     GlobalAttraction(),
     Attraction(),
-    Tension(),
     Density(),
     Anchor(),
 )

@@ -12,33 +12,26 @@ import numpy as np
 
 from ..._fast.layout import Layout
 from ..._fast.runtime.jit import kernel
-from ..model import Model
-from ..settings import Settings
-from .term import Force, Given, Plan, Setup, Stage, State, Term
+from ..._fast.runtime.workers import Workers
+from ..problem import Problem
+from ..recipe import Stage
+from .term import Costs, FixedMap, Force, Iteration, Term, Work
 
-STRENGTH = 60.0  # the weight at `anchor_weight=1`
 REACH = 0.5  # u₁; at 0.1, a tenth of paul15's cells left when its PCA was made anew
 _MOST_STIFFNESS = 0.3  # a step closes at most this share of a cell's way, or the descent would overshoot
 _FITTING_ROUNDS = 10
 
 
 class Anchor(Term):
-    part = "anchor"
-
-    def weight(self, lam: float, settings: Settings) -> float:
-        return STRENGTH * (settings.anchor_weight or 0)
-
-    def per_cell(self, given: Given) -> np.ndarray | None:
-        if given.anchors is None or not given.settings.anchor_weight:
+    def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force | None:
+        if problem.anchors is None or not stage.anchor:
             return None
-        centre, radius = centre_and_radius(given.anchors)
-        return ((given.anchors - centre) / radius).astype(np.float32)
+        return Springs(problem.anchors, stage.anchor, stage.learning_rate)
 
-    def value(self, setup: Setup, layout: Layout, model: Model) -> float | None:
-        return Springs(setup.per_cell).fitted(layout).value if setup.weight else None
-
-    def force(self, setup: Setup, stage: Stage) -> Force:
-        return Springs(setup.per_cell, setup.weight, stage.learning_rate)
+    def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
+        if problem.anchors is None or not stage.anchor:
+            return {}
+        return {"anchor": (stage.anchor, Springs(problem.anchors).fitted(fixed.layout).value)}
 
 
 class Springs:
@@ -48,19 +41,21 @@ class Springs:
     """
 
     def __init__(self, anchors: np.ndarray, weight: float = 0, learning_rate: float = 1) -> None:
-        self._anchors, self._weight, self._learning_rate = anchors, weight, learning_rate
+        self._centre, self._radius = centre_and_radius(anchors)
+        self._anchors = ((anchors - self._centre) / self._radius).astype(np.float32)
+        self._weight, self._learning_rate = weight, learning_rate
         self._sums: dict[int, np.ndarray] = {}  # from each block of the last iteration
         self.value, self._scale, self._shift = 0.0, 0.0, np.zeros(anchors.shape[1])
 
-    def plan(self, state: State) -> Plan:
-        layout, n_cells = state.layout, len(self._anchors)
+    def at(self, now: Iteration) -> Work:
+        layout, n_cells = now.layout, len(self._anchors)
         if self._sums:
             self._refit()
         else:
             self.fitted(layout)
         beta = self._scale / _size(layout)
         stiffness = min(2 * self._weight / n_cells * beta**2, _MOST_STIFFNESS / self._learning_rate)
-        return Plan([], lambda gradient, rows: self._pull(layout, stiffness / (beta or 1), gradient, rows))
+        return Work([], lambda gradient, rows: self._pull(layout, stiffness / (beta or 1), gradient, rows))
 
     def fitted(self, layout: Layout) -> Self:
         """Find β and τ from nothing. In the first round all cells count alike."""
@@ -71,9 +66,9 @@ class Springs:
         return self
 
     def frame(self, layout: Layout) -> tuple[float, np.ndarray]:
-        """Return β and τ."""
+        """Return the scale and the shift that take the map into the frame of the old one."""
         beta = self._scale / _size(layout)
-        return beta, self._shift - beta * np.array(layout.centre)
+        return self._radius * beta, self._radius * (self._shift - beta * np.array(layout.centre)) + self._centre
 
     def _pull(self, layout: Layout, strength: float, gradient: np.ndarray, rows: slice, reach: float = REACH) -> None:
         numbers = np.array([1 / _size(layout), self._scale, strength, 1 / reach, *self._shift], np.float32)

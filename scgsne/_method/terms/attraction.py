@@ -1,49 +1,132 @@
-"""Attraction between neighbours: the cost Σ p_ij log(p_ij / w_ij), and the force 4 Σ_j p_ij w_ij (y_i − y_j)."""
+"""Attraction between neighbours: the cost Σ p_ij log(p_ij / w_ij), and the force 4 Σ_j p_ij w_ij (y_i − y_j).
+
+The same walk along the edges sums the pull of tension, since reading an edge costs more than either pull.
+"""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from ... import _regimes as regimes
 from ..._fast.distances import squared_pair_distances
 from ..._fast.layout import Layout
 from ..._fast.runtime.jit import kernel
-from ..._fast.runtime.workers import blocks
-from ..inputs.affinities import rows_of
-from ..model import Model
-from .edges import Walk
-from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term
+from ..._fast.runtime.simd import LANES, between, eight, load_eight, prefetch, take_rows, total
+from ..._fast.runtime.workers import Once, Workers, blocks
+from ..inputs.affinities import Edges, edges_of, rows_of
+from ..problem import Problem
+from ..recipe import Stage
+from .tension import Tension, on_edges
+from .term import Costs, Field, FixedMap, Force, Iteration, NewCells, Term, Work, add_scaled
+
+_BLOCK_EDGES, _EDGES_AHEAD = 2**18, 128
+_CACHED_CELLS = regimes.CACHED_CELLS
 
 
 class Attraction(Term):
-    part = "local"
+    def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force:
+        return EdgePull(problem.affinities, problem.overlaps, stage)
 
-    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
+    def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
+        layout, workers = fixed.layout, fixed.workers
+
         def of_rows(rows: slice) -> float:
-            edges = rows_of(setup.affinities, rows).tocoo()
+            edges = rows_of(problem.affinities, rows).tocoo()
             inverse_w = 1 + squared_pair_distances(layout.positions, edges.row + rows.start, edges.col)
             return float(np.sum(edges.data * np.log(edges.data * inverse_w), dtype=np.float64))
 
-        return sum(setup.workers.map(of_rows, blocks(len(layout.positions))))
-
-    def force(self, setup: Setup, stage: Stage) -> Force:
-        return EdgePull(setup.affinities, stage.exaggeration)
+        tension = EdgePull(problem.affinities, problem.overlaps, stage).tension(layout, workers) if stage.tension else 0
+        return {
+            "local": (1.0, sum(workers.map(of_rows, blocks(len(layout.positions))))),
+            "tension": (stage.tension, tension / (stage.tension or 1)),
+        }
 
     def field(self, fixed: FixedMap) -> Field:
         return partial(_on_new_cells, 2 * fixed.model.exaggeration)
 
 
 class EdgePull:
-    def __init__(self, affinities: sparse.csr_array, exaggeration: float) -> None:
-        self._walk, self._strength = Walk(affinities), np.float32(4 * exaggeration)
+    def __init__(self, affinities: sparse.csr_array, overlaps: np.ndarray | None, stage: Stage) -> None:
+        row_starts, neighbors, weights = edges_of(affinities)
+        self._edges = row_starts, _filled_up(neighbors), _filled_up(weights)
+        self._overlaps = _filled_up(overlaps) if overlaps is not None and stage.tension else None
+        self._exaggeration, self._tension = stage.exaggeration, Tension(stage, affinities.nnz)
+        self._blocks = blocks(affinities.shape[0], _BLOCK_EDGES * affinities.shape[0] // affinities.nnz)
 
-    def plan(self, state: State) -> Plan:
-        pulls, tasks = self._walk.tasks(state.layout)
+    def at(self, now: Iteration) -> Work:
+        layout = now.layout
+        pulls, tasks = self._walk(layout)
+        constants = Once(lambda: self._tension.constants(layout, [task() for task in tasks]))
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
-            gradient += self._strength * pulls[0, rows]
+            add_scaled(gradient, 4 * self._exaggeration, pulls[0, rows])
+            if self._overlaps is not None:
+                stiffness, outward, _ = constants()
+                add_scaled(gradient, 4 * stiffness, pulls[1, rows])
+                add_scaled(gradient, -4 * stiffness * outward, layout.positions[rows], layout.centre)
 
-        return Plan(list(tasks), add_to)
+        return Work(list(tasks), add_to)
+
+    def tension(self, layout: Layout, workers: Workers) -> float:
+        return self._tension.constants(layout, workers.map(Once.__call__, self._walk(layout)[1]))[2]
+
+    def _walk(self, layout: Layout) -> tuple[np.ndarray, list[Once[tuple[float, float]]]]:
+        """Return an array for each cell's attraction and tension's pull F, and the tasks that fill it."""
+        pulls = np.empty((2, *layout.positions.shape), np.float32)
+        pull = partial(_pull, layout.positions, layout.centre, self._edges, self._overlaps, self._tension.shape(layout))
+        return pulls, [Once(partial(pull, rows.start, rows.stop, pulls)) for rows in self._blocks]
+
+
+def _filled_up(by_edge: np.ndarray) -> np.ndarray:
+    """The kernel reads eight edges at a time, and a handful of cells can have fewer."""
+    return by_edge if len(by_edge) >= LANES else np.resize(by_edge, LANES)
+
+
+@kernel
+def _pull(
+    positions: np.ndarray,
+    axes: tuple[Any, ...],
+    edges: Edges,
+    overlaps: Any,
+    shape: tuple[float, ...],
+    first: int,
+    stop: int,
+    pulls: np.ndarray,
+) -> tuple[float, float]:
+    """Return m T, and the sum over the edges of F's pull times their length. Only the length of `axes` counts."""
+    row_starts, neighbors, weights = edges
+    stretch = work = eight(0)
+    latest = len(weights) - LANES  # at which eight edges can begin
+    for i in range(first, stop):
+        y0, y1, y2 = eight(positions[i, 0]), eight(positions[i, 1]), eight(positions[i, len(axes) - 1])
+        a0 = a1 = a2 = f0 = f1 = f2 = eight(0)
+        last = np.int64(row_starts[i + 1])
+        for edge in range(np.int64(row_starts[i]), last, LANES):
+            if len(positions) > _CACHED_CELLS:  # at a million cells, waiting for neighbours took half of the time
+                ahead = edge + _EDGES_AHEAD if edge + _EDGES_AHEAD < latest else latest
+                for lane in range(LANES):
+                    prefetch(positions, len(axes) * neighbors[np.uint64(ahead + lane)])
+            start = edge if edge < latest else latest
+            x0, x1, x2 = take_rows(positions, neighbors, start, axes)
+            d0, d1, d2 = y0 - x0, y1 - x1, y2 - x2
+            squared = d0 * d0 + d1 * d1
+            if len(axes) == 3:
+                squared = squared + d2 * d2
+            p = between(load_eight(weights, start), edge - start, last - start)
+            attraction = p / (eight(1) + squared)
+            a0, a1, a2 = a0 + attraction * d0, a1 + attraction * d1, a2 + attraction * d2
+            if overlaps is not None:
+                levels = between(load_eight(overlaps, start), edge - start, last - start)
+                weight, pull = on_edges(levels, squared, shape)
+                f0, f1, f2 = f0 + pull * d0, f1 + pull * d1, f2 + pull * d2
+                stretch, work = stretch + weight * squared, work + pull * squared
+        pulls[0, i, 0], pulls[0, i, 1] = total(a0), total(a1)
+        pulls[1, i, 0], pulls[1, i, 1] = total(f0), total(f1)
+        if len(axes) == 3:
+            pulls[0, i, 2], pulls[1, i, 2] = total(a2), total(f2)
+    return float(total(stretch)), float(total(work))
 
 
 def _on_new_cells(strength: float, positions: np.ndarray, cells: NewCells) -> np.ndarray:

@@ -9,52 +9,29 @@ keeps an even map from being moved by noise, the value is one less the correlati
 import numpy as np
 from scipy import sparse
 
-from ..._fast.distances import squared_pair_distances
 from ..._fast.layout import Layout
-from ..._fast.neighbors.points import Units
 from ..._fast.runtime.jit import inline, kernel
 from ..._fast.runtime.workers import Once, Workers, blocks
-from ..inputs.affinities import rows_of
-from ..model import Model
-from ..settings import Settings
-from .edges import Edges, edges_of
-from .term import Force, Given, Plan, Setup, Stage, State, Term
+from ..inputs.affinities import Edges, edges_of
+from ..problem import Problem
+from ..recipe import Stage
+from .term import Costs, FixedMap, Force, Iteration, Term, Work
 
-STRENGTH = 0.45  # the weight at `density=1`; at 1, noisy data lose a sixth of their neighbours
 _LEAST_VARIANCE = 0.1
 _LEAST_LENGTHS = 1e-2  # added to a cell's sum, or copies would have no radius
-_WIDEST_RANGE = 4.0  # of t, so that one wild cell or a heap of copies does not outweigh the rest
 
 
 class Density(Term):
-    part = "density"
-
-    def weight(self, lam: float, settings: Settings) -> float:
-        return STRENGTH * settings.density
-
-    def per_cell(self, given: Given) -> np.ndarray | None:
-        if not given.settings.density:
+    def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force | None:
+        if problem.radii is None or not stage.density:
             return None
-        points = Units(given.points).convert(given.points, given.workers)
+        return Radii(problem.affinities, problem.radii, stage.density, workers)
 
-        def mean_squares(rows: slice) -> np.ndarray:
-            edges = rows_of(given.affinities, rows).tocoo()
-            squared = squared_pair_distances(points, edges.row + rows.start, edges.col).astype(np.float64)
-            sums = (np.bincount(edges.row, values, edges.shape[0]) for values in (edges.data * squared, edges.data))
-            return next(sums) / np.maximum(next(sums), 1e-30)
-
-        radii = np.concatenate(given.workers.map(mean_squares, blocks(len(given.points))))
-        logarithms = np.log(np.clip(radii, 1e-300, 1e300))
-        low, middle, high = np.quantile(logarithms, [0.16, 0.5, 0.84])
-        targets = np.clip((logarithms - middle) / ((high - low) / 2 or 1), -_WIDEST_RANGE, _WIDEST_RANGE)
-        return (targets - targets.mean()) / (targets.std() or 1)
-
-    def value(self, setup: Setup, layout: Layout, model: Model) -> float | None:
-        return Radii(setup.affinities, setup.per_cell, 1, setup.workers).measure(layout)[0] if setup.weight else None
-
-    def force(self, setup: Setup, stage: Stage) -> Force | None:
-        """Radii mean little until the map has spread."""
-        return Radii(setup.affinities, setup.per_cell, setup.weight, setup.workers) if stage.is_last else None
+    def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
+        if problem.radii is None:
+            return {}
+        value = Radii(problem.affinities, problem.radii, 1, fixed.workers).measure(fixed.layout)[0]
+        return {"density": (stage.density, value)}
 
 
 class Radii:
@@ -63,10 +40,10 @@ class Radii:
     def __init__(self, affinities: sparse.csr_array, targets: np.ndarray, weight: float, workers: Workers) -> None:
         self._edges, self._targets, self._weight, self._workers = edges_of(affinities), targets, weight, workers
 
-    def plan(self, state: State) -> Plan:
-        layout = state.layout
+    def at(self, now: Iteration) -> Work:
+        layout = now.layout
         factors = Once(lambda: (2 * self._weight * self.measure(layout)[1]).astype(np.float32))
-        return Plan(
+        return Work(
             [factors], lambda gradient, rows: _pull(layout.positions, self._edges, factors(), rows.start, gradient)
         )
 

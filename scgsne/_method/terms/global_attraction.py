@@ -5,24 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from ..._fast.layout import Layout
-from ..model import Model
-from ..settings import Settings
-from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, add_scaled
+from ..._fast.runtime.workers import Workers
+from ..problem import Problem
+from ..recipe import Stage
+from .term import Costs, Field, FixedMap, Force, Iteration, NewCells, Term, Work, add_scaled
 
 
 class GlobalAttraction(Term):
-    part = "global"
     is_far_reaching = True
 
-    def weight(self, lam: float, settings: Settings) -> float:
-        return lam * settings.ease
+    def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
+        return {"global": (stage.lam, math.log(fixed.model.z_hat_y))}
 
-    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
-        return math.log(model.z_hat_y)
-
-    def force(self, setup: Setup, stage: Stage) -> Force:
-        return PullToCentre(setup.weight)
+    def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force | None:
+        return PullToCentre(stage.lam) if stage.lam else None
 
     def field(self, fixed: FixedMap) -> Field:
         stiffness = 2 * fixed.model.lam * fixed.model.ease * len(fixed.layout.positions) ** 2 / fixed.model.z_hat_y
@@ -37,7 +33,7 @@ class PullToCentre:
     def __init__(self, lam: float) -> None:
         self._lam = lam
 
-    def plan(self, state: State) -> Plan:
-        layout = state.layout
-        stiffness = 4 * self._lam * len(layout.positions) / layout.global_normalizer(state.floor)
-        return Plan([], lambda gradient, rows: add_scaled(gradient, stiffness, layout.positions[rows], layout.centre))
+    def at(self, now: Iteration) -> Work:
+        layout = now.layout
+        stiffness = 4 * self._lam * len(layout.positions) / layout.global_normalizer(now.floor)
+        return Work([], lambda gradient, rows: add_scaled(gradient, stiffness, layout.positions[rows], layout.centre))

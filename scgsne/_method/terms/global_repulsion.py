@@ -1,6 +1,5 @@
 """Global repulsion: the cost λ Σ p̂_ij log(p̂_ij v_ij), and the force −4λ Σ_j p̂_ij v_ij (y_i − y_j)."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
@@ -16,13 +15,11 @@ from ..._fast.runtime.workers import Once, Workers, blocks, iteration_blocks
 from ..._fast.sampling import random_pairs, stream
 from ..._fast.tree.sums import lump, sum_lumps
 from ..inputs.long_distances import LongDistances, receivers_of
-from ..model import Model
-from ..settings import Settings
-from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, add_scaled, by_axis, pair_blocks
+from ..problem import Problem
+from ..recipe import Stage
+from .term import Costs, Field, FixedMap, Force, Iteration, NewCells, Term, Work, add_scaled, by_axis, pair_blocks
 
 NODES = 32  # with 14 components and a floor of 1, 2.9% force error on PBMC data; the same scores as 48
-REFRESH = 10  # iterations at most; recall is within 1% of refreshing at each
-_REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends within 0.2% of that at 10
 _NODES_FOR_NEW_CELLS = 64  # finer than in a fit, since the field is built only once
 _SAMPLED_PAIRS, _BLOCK_PAIRS = 2**17, 2**14
 
@@ -30,19 +27,15 @@ Sums = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from the positions and 
 
 
 class GlobalRepulsion(Term):
-    part = "global"
     is_far_reaching = True
 
-    def weight(self, lam: float, settings: Settings) -> float:
-        return lam * settings.ease
-
-    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
+    def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
         """Over all pairs or a fixed sample. It is taken from the whole divergence, whose sampling errors cancel."""
-        positions = layout.positions
+        positions, model = fixed.layout.positions, fixed.model
         n_cells = len(positions)
         n_pairs = n_cells * (n_cells - 1)
         sample = None
-        if setup.settings.method != "exact" and n_pairs > _SAMPLED_PAIRS:
+        if stage.sums != "all pairs" and n_pairs > _SAMPLED_PAIRS:
             n_pairs, sample = _SAMPLED_PAIRS, random_pairs(n_cells, _SAMPLED_PAIRS, stream(0, "cost"))
 
         def sums(block: slice) -> np.ndarray:
@@ -51,21 +44,20 @@ class GlobalRepulsion(Term):
                 second = other + (other >= first)
             else:
                 first, second = sample[0][block], sample[1][block]
-            p = setup.long_distances.pair_weights(first, second)
+            p = problem.long_distances.pair_weights(first, second)
             q = np.float64(model.floor) + squared_pair_distances(positions, first, second)
             return np.array([p.sum(), q.sum(), (p * np.log(p / q)).sum()])
 
-        p_total, q_total, divergence = np.sum(setup.workers.map(sums, blocks(n_pairs, _BLOCK_PAIRS)), axis=0)
-        return float(divergence / p_total + np.log(q_total / p_total)) - math.log(model.z_hat_y)
+        p_total, q_total, divergence = np.sum(fixed.workers.map(sums, blocks(n_pairs, _BLOCK_PAIRS)), axis=0)
+        return {"global": (stage.lam, float(divergence / p_total + np.log(q_total / p_total / model.z_hat_y)))}
 
-    def force(self, setup: Setup, stage: Stage) -> Force:
-        long_distances, workers = setup.long_distances, setup.workers
-        if setup.all_pairs:
-            return ExactGlobalRepulsion(setup.weight, long_distances.weight_matrix(workers))
-        refresh = _REFRESH_AFTER_A_SKETCH if stage.follows_sketch else REFRESH
-        return FastGlobalRepulsion(
-            setup.weight, long_distances, setup.order, workers, learning_rate=stage.learning_rate, refresh=refresh
-        )
+    def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force | None:
+        if not stage.lam:
+            return None
+        if stage.sums == "all pairs":
+            return ExactGlobalRepulsion(stage.lam, problem.long_distances.weight_matrix(workers))
+        order = np.arange(stage.n_cells) if problem.order is None else problem.order
+        return FastGlobalRepulsion(problem.long_distances, order, stage, workers)
 
     def field(self, fixed: FixedMap) -> Field:
         layout, model = fixed.layout, fixed.model
@@ -84,18 +76,18 @@ class ExactGlobalRepulsion:
         """`weights` is `LongDistances.weight_matrix`."""
         self._lam, self._weights = lam, weights
 
-    def plan(self, state: State) -> Plan:
-        axes = by_axis(state.layout.positions)
+    def at(self, now: Iteration) -> Work:
+        axes = by_axis(now.layout.positions)
         sums = np.empty((axes.shape[1], 3), axes.dtype)
-        strength = 4 * self._lam / state.layout.n_pairs
+        strength = 4 * self._lam / now.layout.n_pairs
 
         def push(rows: slice) -> None:
-            _sum_pairs(axes, rows.start, self._weights[rows], state.floor, sums[rows])
+            _sum_pairs(axes, rows.start, self._weights[rows], now.floor, sums[rows])
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             gradient -= strength * sums[rows, : gradient.shape[1]]
 
-        return Plan([partial(push, rows) for rows in pair_blocks(len(sums))], add_to)
+        return Work([partial(push, rows) for rows in pair_blocks(len(sums))], add_to)
 
 
 class FastGlobalRepulsion:
@@ -108,41 +100,33 @@ class FastGlobalRepulsion:
     """
 
     def __init__(
-        self,
-        lam: float,
-        long_distances: LongDistances,
-        order: np.ndarray,
-        workers: Workers,
-        *,
-        learning_rate: float,
-        nodes: int = NODES,
-        refresh: int = REFRESH,
+        self, long_distances: LongDistances, order: np.ndarray, stage: Stage, workers: Workers, nodes: int = NODES
     ) -> None:
         """Row k of the map is cell `order[k]` of `long_distances`."""
-        self._lam, self._workers = lam, workers
-        self._learning_rate, self._nodes, self._refresh = learning_rate, nodes, refresh
+        self._lam, self._learning_rate, self._refresh = stage.lam, stage.learning_rate, stage.global_refresh
+        self._nodes, self._workers = nodes, workers
         self._long_distances, self._order = long_distances, order
         # What the last refresh found.
         self._sums = np.empty((0, 0), np.float32)
-        self._refreshed_at, self._push_at_refresh = -refresh, 1.0
+        self._refreshed_at, self._push_at_refresh = -self._refresh, 1.0
 
-    def plan(self, state: State) -> Plan:
-        layout, floor = state.layout, state.floor
+    def at(self, now: Iteration) -> Work:
+        layout, floor = now.layout, now.floor
         spread = max(layout.mean_squared_distance, 1e-30)
         typical_push = spread**0.5 / (floor + spread)
         # The share of its way to the centre that one step of the global attraction alone would take a cell.
         # In a small map it nears 1, and a stale force would blow up a map whose true minimum is collapsed.
         stiffness = 4 * self._lam * self._learning_rate / (len(layout.positions) * (floor + spread))
-        age = state.iteration - self._refreshed_at
+        age = now.number - self._refreshed_at
         if is_stale := age >= self._refresh or age * stiffness >= 1:
-            self._refreshed_at, self._push_at_refresh = state.iteration, typical_push
+            self._refreshed_at, self._push_at_refresh = now.number, typical_push
         strength = np.float32(4 * self._lam / layout.n_pairs * typical_push / self._push_at_refresh)
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             add_scaled(gradient, -float(strength), self._sums[rows])
 
         if not is_stale:
-            return Plan([], add_to)
+            return Work([], add_to)
         self._sums = np.empty_like(layout.positions)
         solve = Once(lambda: _solve(layout, self._charges, floor, self._nodes, self._workers))
 
@@ -151,7 +135,7 @@ class FastGlobalRepulsion:
             self._sums[rows] = solve()(layout.positions[rows], receivers)
             add_to(gradient, rows)
 
-        return Plan([solve], refresh_and_add_to)
+        return Work([solve], refresh_and_add_to)
 
     def _charges(self, rows: slice) -> np.ndarray:
         """Fetched at each refresh, since V and U in the map's order would be a tenth of a run's memory."""

@@ -13,8 +13,9 @@ from ..._fast.runtime.jit import kernel
 from ..._fast.runtime.workers import Once, Task, Workers
 from ..._fast.tree.octree import Octree
 from ..._fast.tree.sums import OPENING, tree_of, tree_sums, tree_sums_at
-from ..model import Model
-from .term import Field, FixedMap, Force, NewCells, Plan, Setup, Stage, State, Term, by_axis, pair_blocks
+from ..problem import Problem
+from ..recipe import Stage
+from .term import Costs, Field, FixedMap, Force, Iteration, NewCells, Term, Work, by_axis, pair_blocks
 
 _EDGES_PER_NODE = 12  # the rough mesh then takes about as long as the edges; at 24 it loses 1% of the neighbours
 _ROUGH_OPENING = 0.5
@@ -23,23 +24,19 @@ _LEAST_EXTENT = 20.0  # a smaller map changes its shape too quickly
 
 
 class Repulsion(Term):
-    part = "local"
+    def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
+        return {"local": (1.0, math.log(fixed.model.z))}
 
-    def value(self, setup: Setup, layout: Layout, model: Model) -> float:
-        return math.log(model.z)
-
-    def force(self, setup: Setup, stage: Stage) -> Force:
-        if setup.all_pairs:
+    def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force | None:
+        if stage.sums == "all pairs":
             return ExactRepulsion()
-        takes_shortcuts = setup.settings.takes_shortcuts
-        fast: Force
-        if setup.settings.n_components == 3:
-            fast = TreeRepulsion(setup.workers, n_rough=stage.n_rough)
-        else:
-            rough_nodes = (setup.affinities.nnz / _EDGES_PER_NODE) ** 0.5
-            wraps = takes_shortcuts and setup.lam >= 1  # the global term then decides where far cells lie
-            fast = MeshRepulsion(setup.workers, n_rough=stage.n_rough, rough_nodes=rough_nodes, wraps=wraps)
-        return EverySecondIteration(fast) if takes_shortcuts else fast
+        rough_nodes = (problem.affinities.nnz / _EDGES_PER_NODE) ** 0.5
+        fast = (
+            TreeRepulsion(workers, n_rough=stage.n_rough)
+            if stage.sums == "tree"
+            else MeshRepulsion(workers, n_rough=stage.n_rough, rough_nodes=rough_nodes, wraps=stage.wraps)
+        )
+        return EverySecondIteration(fast) if stage.repulsion_refresh == 2 else fast
 
     def field(self, fixed: FixedMap) -> Field:
         strength = np.float32(len(fixed.layout.positions) / fixed.model.z)
@@ -70,13 +67,13 @@ def normalizer(layout: Layout, workers: Workers) -> float:
 
 
 class ExactRepulsion:
-    def plan(self, state: State) -> Plan:
-        tasks, sums = _pair_sums(state.layout)
+    def at(self, now: Iteration) -> Work:
+        tasks, sums = _pair_sums(now.layout)
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             gradient -= 4 / _total(sums) * sums[rows, : gradient.shape[1]]
 
-        return Plan(tasks, add_to)
+        return Work(tasks, add_to)
 
 
 class MeshRepulsion:
@@ -95,30 +92,30 @@ class MeshRepulsion:
         self._solver = CauchySolver(workers, spacing, wraps=wraps)
         self._n_rough, self._rough_nodes = n_rough, rough_nodes
 
-    def plan(self, state: State) -> Plan:
-        node_budget = self._rough_nodes if state.iteration < self._n_rough else math.inf
-        solve = Once(lambda: self._solver.solve(state.layout, node_budget))
+    def at(self, now: Iteration) -> Work:
+        node_budget = self._rough_nodes if now.number < self._n_rough else math.inf
+        solve = Once(lambda: self._solver.solve(now.layout, node_budget))
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             solved = solve()
-            solved.add_slope(state.layout.positions[rows], 2 / solved.normalizer, gradient)
+            solved.add_slope(now.layout.positions[rows], 2 / solved.normalizer, gradient)
 
-        return Plan([solve], add_to)
+        return Work([solve], add_to)
 
 
 class TreeRepulsion:
     def __init__(self, workers: Workers, opening: float = OPENING, *, n_rough: int = 0) -> None:
         self._workers, self._opening, self._n_rough = workers, opening, n_rough
 
-    def plan(self, state: State) -> Plan:
-        opening = _ROUGH_OPENING if state.iteration < self._n_rough else self._opening
-        solve = Once(lambda: tree_sums(state.layout, opening, self._workers))
+    def at(self, now: Iteration) -> Work:
+        opening = _ROUGH_OPENING if now.number < self._n_rough else self._opening
+        solve = Once(lambda: tree_sums(now.layout, opening, self._workers))
         strength = Once(lambda: np.float32(4 / _total(solve())))
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             gradient -= strength() * solve()[rows, :3]
 
-        return Plan([strength], add_to)
+        return Work([strength], add_to)
 
 
 def _pair_sums(layout: Layout) -> tuple[list[Task], np.ndarray]:
@@ -157,16 +154,16 @@ class EverySecondIteration:
         self._force = force
         self._slopes = np.empty((0, 0), np.float32)
 
-    def plan(self, state: State) -> Plan:
+    def at(self, now: Iteration) -> Work:
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             gradient += self._slopes[rows]
 
-        if state.iteration % 2 and state.layout.extent > _LEAST_EXTENT:
-            return Plan([], add_to)
-        fresh, self._slopes = self._force.plan(state), np.zeros_like(state.layout.positions)
+        if now.number % 2 and now.layout.extent > _LEAST_EXTENT:
+            return Work([], add_to)
+        fresh, self._slopes = self._force.at(now), np.zeros_like(now.layout.positions)
 
         def refresh_and_add_to(gradient: np.ndarray, rows: slice) -> None:
             fresh.add_to(self._slopes[rows], rows)
             add_to(gradient, rows)
 
-        return Plan(fresh.tasks, refresh_and_add_to)
+        return Work(fresh.tasks, refresh_and_add_to)

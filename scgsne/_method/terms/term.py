@@ -3,69 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from ..._fast.layout import Layout
 from ..._fast.runtime.jit import kernel
 from ..._fast.runtime.workers import Task, Workers, blocks
-from ..inputs.long_distances import LongDistances
 from ..model import Model
-from ..settings import Settings
+from ..problem import Problem
+from ..recipe import Stage
 
 
-@dataclass(frozen=True)
-class Given:
-    """The cells as they came, before they are denoised, with their graph."""
-
-    points: np.ndarray
-    affinities: sparse.csr_array
-    anchors: np.ndarray | None  # where an old map had each cell, or NaN
-    settings: Settings
-    workers: Workers
-
-
-@dataclass(frozen=True)
-class Stage:
-    n_iter: int
-    exaggeration: float
-    learning_rate: float
-    n_rough: int  # the first iterations, in which forces may be approximate
-    momentum: float
-    follows_sketch: bool = False  # so the map already has its overall shape
-    is_last: bool = False
-
-
-@dataclass(frozen=True)
-class Setup:
-    """One term's view of a problem. Row k is cell `order[k]` of `long_distances`; all else is in that order already."""
-
-    weight: float
-    per_cell: Any  # what the term prepared, or None
-    per_edge: Any
-    affinities: sparse.csr_array
-    long_distances: LongDistances
-    order: np.ndarray
-    lam: float
-    settings: Settings
-    workers: Workers
-
-    @property
-    def all_pairs(self) -> bool:
-        return self.settings.uses_all_pairs(len(self.order))
-
-
-class State(NamedTuple):
-    """One iteration, counted from 0 in each stage."""
-
+class Iteration(NamedTuple):
+    number: int  # from 0 in each stage
     layout: Layout
-    iteration: int
     floor: float
 
 
-class Plan(NamedTuple):
+class Work(NamedTuple):
     """The tasks of all forces run side by side. Then `add_to(gradient, rows)` adds ∂C/∂y for the cells `rows`."""
 
     tasks: list[Task]
@@ -73,12 +29,12 @@ class Plan(NamedTuple):
 
 
 class Force(Protocol):
-    def plan(self, state: State) -> Plan: ...
+    def at(self, now: Iteration) -> Work: ...
 
 
 @dataclass(frozen=True)
 class FixedMap:
-    """The reference of a projection. The bounds of its layout include the margin that new cells may enter."""
+    """A finished map. For a projection, the bounds of its layout include the margin that new cells may enter."""
 
     layout: Layout
     charges: np.ndarray
@@ -97,32 +53,19 @@ class NewCells(NamedTuple):
 Field = Callable[[np.ndarray, NewCells], np.ndarray]  # from the positions of new cells to their slopes
 
 
-class Term(ABC):
-    """The cost is the sum of each term's weight times its value."""
+Costs = dict[str, tuple[float, float]]  # for each part of the record's cost, a weight and a value
 
-    part: str  # the entry of `uns["gsne"]["cost"]` that its value counts towards
-    carries: tuple[type["Term"], ...] = ()  # terms whose force is computed with this one's, where it has any weight
+
+class Term(ABC):
     is_far_reaching = False  # its field changes so little over a few steps that it need not be read at each
 
-    def weight(self, lam: float, settings: Settings) -> float:
-        """At 0 the term exerts no force."""
-        return 1.0
-
-    def per_cell(self, given: Given) -> np.ndarray | None:
-        """Return a row a cell. It follows the cells when they are reordered or sketched."""
-        return None
-
-    def per_edge(self, affinities: sparse.csr_array, settings: Settings, workers: Workers) -> np.ndarray | None:
-        """Return an entry an edge of P. It follows the edges when they are reordered, and is made anew for a sketch."""
-        return None
+    @abstractmethod
+    def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force | None:
+        """Return the slope of the term at the stage's weight, or None if that is 0."""
 
     @abstractmethod
-    def value(self, setup: Setup, layout: Layout, model: Model) -> float | None:
-        """Return None to leave an unused term out of the record."""
-
-    @abstractmethod
-    def force(self, setup: Setup, stage: Stage) -> Force | None:
-        """The force is of the value times the weight. A term may sit a stage out."""
+    def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
+        """Return what the term adds to the cost of the finished map."""
 
     def field(self, fixed: FixedMap) -> Field | None:
         """Return what a new cell feels, if anything. It must be fit to pickle, for Dask's workers."""

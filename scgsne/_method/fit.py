@@ -4,17 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._errors import CollapseWarning, warn
-from ..._fast.layout import Layout
-from ..._fast.runtime.jit import warn_if_uncached
-from ..._fast.runtime.workers import Workers
-from ..._progress import ProgressBar
-from ..model import Model
-from ..problem import Problem
-from ..settings import Settings
-from ..terms import repulsion
-from .frame import framed
-from .schedule import Run
+from .._errors import CollapseWarning, warn
+from .._fast.layout import Layout
+from .._fast.runtime.jit import warn_if_uncached
+from .._fast.runtime.workers import Workers
+from .._progress import ProgressBar
+from .model import Model
+from .optimize.frame import framed
+from .optimize.run import run
+from .problem import Problem
+from .recipe import Recipe, recipe_for
+from .settings import Settings
+from .terms import TERMS, repulsion
+from .terms.term import FixedMap
 
 # Z / N counts the cells that the kernel cannot tell from a given one. In collapsed maps it was 16 to 100 times
 # the perplexity at a width under 2; in healthy maps narrower than 10, at most 6 times.
@@ -27,6 +29,7 @@ _LEAST_ITERATIONS = 200  # a shorter run is small because it has not yet spread
 class Fit:
     embedding: np.ndarray
     settings: Settings
+    recipe: Recipe  # as it ran
     model: Model
     cost_parts: dict[str, float]  # before they are weighted
     cost_weights: dict[str, float]
@@ -39,11 +42,11 @@ class Fit:
 def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, *, progress: bool = False) -> Fit:
     warn_if_uncached()
     long_distances = problem.long_distances
-    with ProgressBar(settings.n_iter, f"g-SNE, lam={lam:g}", shown=progress) as bar:
-        run = Run(lam, settings, workers, bar.update)
-        positions, floor = run.optimize(problem)
+    recipe = recipe_for(lam, settings, len(problem.start), problem.start_name)
+    with ProgressBar(sum(stage.n_iter for stage in recipe.stages), f"g-SNE, lam={lam:g}", shown=progress) as bar:
+        positions, floor, recipe = run(recipe, problem, settings, workers, bar.update)
 
-    settings, layout = run.settings, Layout.of(positions)
+    last, layout = recipe.stages[-1], Layout.of(positions)
     embedding, unit = framed(positions, problem, settings)
     model = Model(
         lam=lam,
@@ -55,22 +58,23 @@ def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, 
         z_hat_x=long_distances.normalizer,
         z_hat_y=layout.global_normalizer(floor.value),
         denoised=problem.in_input_order(long_distances.charges[:, 1:], workers) if settings.denoise else None,
-        exaggeration=settings.exaggeration,
-        ease=settings.ease,
+        exaggeration=last.exaggeration,
+        ease=last.lam / lam if lam else 1.0,
         unit=unit,
     )
     parts: dict[str, float] = {}
     weights: dict[str, float] = {}
-    for term, setup in problem.setups(lam, settings, workers).items():
-        if (value := term.value(setup, layout, model)) is not None:
-            parts[term.part], weights[term.part] = parts.get(term.part, 0.0) + value, setup.weight
-    return Fit(problem.in_input_order(embedding, workers), settings, model, parts, weights)
+    fixed = FixedMap(layout, long_distances.charges, model, workers)
+    for term in TERMS:
+        for part, (weight, value) in term.costs(problem, last, fixed).items():
+            parts[part], weights[part] = parts.get(part, 0.0) + value, weight
+    return Fit(problem.in_input_order(embedding, workers), settings, recipe, model, parts, weights)
 
 
 def is_collapsed(fit: Fit) -> bool:
     model = fit.model
     crowding = model.z / len(fit.embedding) / model.perplexity
-    is_blob = crowding > _MOST_CROWDING and _width(fit) < _LEAST_WIDTH / max(1, fit.settings.exaggeration) ** 2
+    is_blob = crowding > _MOST_CROWDING and _width(fit) < _LEAST_WIDTH / model.exaggeration**2
     return bool(is_blob and model.lam > 0 and fit.settings.n_iter >= _LEAST_ITERATIONS)
 
 

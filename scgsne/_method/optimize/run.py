@@ -1,0 +1,46 @@
+"""Carrying out a recipe, stage by stage."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..._fast.runtime.workers import Workers
+from ..._fast.sampling import stream
+from ..problem import Problem
+from ..recipe import Recipe
+from ..settings import Settings
+from .descent import descend
+from .ease import ease_for
+from .floor import Floor, first_floor
+from .sketch import Sketch, at_full_size
+
+
+def run(
+    recipe: Recipe, problem: Problem, settings: Settings, workers: Workers, tick: Callable[[], object]
+) -> tuple[np.ndarray, Floor, Recipe]:
+    """Return the positions, the floor, and the recipe as it ran: with the sketches' true sizes, and the ease."""
+    rng = stream(settings.random_state, "descent")
+    problems, sketches, ran = [problem], [], []
+    for _ in range(recipe.stages[0].depth):
+        sketches.append(Sketch.of(problems[-1], rng, workers))
+        problems.append(sketches[-1].problem)
+    positions, floor = problems[-1].start, first_floor(settings, problems[-1].long_distances, rng)
+
+    for stage in recipe.stages:
+        del problems[stage.depth + 1 :]
+        problem = problems[stage.depth]
+        stage = stage.on(len(problem.start))
+        if stage.begins_from == "anchors":
+            positions = at_full_size(positions, stage.n_cells, settings.exaggeration)
+        elif stage.begins_from == "sketch":
+            floor = first_floor(settings, problem.long_distances, rng).resuming(floor)
+            positions = at_full_size(positions, stage.n_cells, settings.exaggeration)
+            positions = sketches.pop().spread(positions, problem, rng, workers)
+        if stage.is_eased:
+            stage = replace(stage, lam=stage.lam * ease_for(positions, problem))
+        if stage.n_iter:
+            team = workers if stage.is_threaded else Workers(1)
+            positions, floor = descend(problem, stage, positions, floor, team, tick)
+            ran.append(stage)
+    return positions, floor, replace(recipe, stages=tuple(ran))

@@ -1,0 +1,86 @@
+"""The record says what ran."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scgsne
+from scgsne import _regimes as regimes
+from scgsne._method.optimize import descent
+from scgsne._method.recipe import recipe_for
+from scgsne._method.settings import Settings
+from scgsne._report.fit_methods import gsne_methods
+
+from ..helpers import cells, clusters, embedded, saved_and_read
+
+POINTS = clusters(2400)
+OLD = pd.DataFrame(POINTS[:1200, :2], list(map(str, range(1200))))
+RUNS = {
+    "plain": ({}, 10**6),
+    "sketched": ({}, 2000),
+    "sketched twice": ({"n_iter": 240}, 300),
+    "anchored": ({"anchor": OLD}, 10**6),
+    "anchored and sketched": ({"anchor": OLD}, 2000),
+    "landmarks": ({"n_landmarks": 300}, 10**6),
+    "one iteration": ({"n_iter": 1}, 10**6),
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_the_record_has_the_iterations_that_ran(monkeypatch, name):
+    options, sketched_from = RUNS[name]
+    monkeypatch.setattr(regimes, "SKETCHED_CELLS", sketched_from)
+    steps, speed_up = [], descent._speed_up
+    monkeypatch.setattr(
+        descent, "_speed_up", lambda *args: steps.append((len(args[0]) // 2, *args[1])) or speed_up(*args)
+    )
+    record = embedded(cells(POINTS), **{"n_iter": 120} | options).uns["gsne"]
+
+    stages = record["recipe"]["stages"]
+    np.testing.assert_allclose(
+        steps, stages[["n_cells", "learning_rate", "momentum"]].to_numpy().repeat(stages["n_iter"], axis=0), rtol=1e-6
+    )
+    assert stages["depth"].max() == ("sketched" in name) + ("twice" in name)
+    text = gsne_methods("gsne", record)
+    assert f"ran for {len(steps)} iteration" in text
+    assert all(f"{stage.n_iter} on " in text and f"{stage.n_cells:,}" in text for stage in stages.itertuples())
+    assert ("sketch" in text, "anchor" in text) == ("sketched" in name, "anchored" in name)
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_the_recipe_survives_saving(tmp_path, adata, kind):
+    scgsne.tl.gsne(adata, n_iter=10)
+    read = saved_and_read(adata, tmp_path, kind).uns["gsne"]
+    assert gsne_methods("gsne", read) == gsne_methods("gsne", adata.uns["gsne"])
+    assert read["recipe"]["stages"].to_dict("list") == adata.uns["gsne"]["recipe"]["stages"].to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("options", "method"),
+    [({}, "g-SNE"), ({"lam": 0}, "t-SNE"), ({"rescale": False, "clip_quantile": None}, "published g-SNE")],
+)
+def test_the_record_names_the_method(adata, options, method):
+    assert embedded(adata, n_iter=5, **options).uns["gsne"]["recipe"]["method"] == method
+
+
+@pytest.mark.parametrize(
+    ("option", "changed"), [({"tension": 0}, {"tension"}), ({"floor": 3}, set()), ({"density": 1}, {"density"})]
+)
+def test_an_option_changes_only_its_own_part_of_the_recipe(option, changed):
+    usual, other = (pd.DataFrame(recipe_for(5, Settings.checked(o), 9000, "pca").stages) for o in ({}, option))
+    assert set(usual.columns[(usual != other).any()]) == changed
+
+
+@given(st.integers(4, 10**8), st.integers(1, 3000), st.sampled_from(["pca", "array", "anchor"]))
+def test_a_recipe_climbs_to_all_cells_within_its_iterations(n_cells, n_iter, start):
+    stages = recipe_for(
+        5, Settings(n_iter=n_iter, anchor_weight=1 if start == "anchor" else None), n_cells, start
+    ).stages
+    assert min(stage.n_iter for stage in stages) >= 0
+    assert sum(stage.n_iter for stage in stages) <= n_iter
+    assert (stages[-1].n_cells, stages[-1].name) == (n_cells, "last")
+    assert stages[-1].n_iter >= 1
+    climbs = -np.diff([stage.depth for stage in stages])
+    assert climbs.tolist() == [stage.begins_from == "sketch" for stage in stages[1:]]
