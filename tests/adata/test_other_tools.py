@@ -113,6 +113,19 @@ def test_a_graph_from_given_distances(points, source, distances, key, metric):
     assert found.edges is not None
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])  # on a grid, every distance is 1
+@pytest.mark.parametrize("use_rep", [None, "spatial"])
+def test_a_spatial_graph_is_used_and_not_called_stale(points, mode, use_rep):
+    adata = wide(X_pca=points, spatial=np.random.default_rng(0).random((300, 2)) * 5000)
+    graph = kneighbors_graph(adata.obsm["spatial"], 6, mode=mode)
+    adata.obsp.update(tissue_distances=graph, tissue_connectivities=(graph > 0).astype(float))
+    keys = {f"{name}_key": f"tissue_{name}" for name in ("distances", "connectivities")}
+    adata.uns["tissue_neighbors"] = keys | {"params": {"n_neighbors": 6, "coord_type": "generic"}}
+    scgsne.tl.gsne(adata, neighbors_key="tissue_neighbors", use_rep=use_rep, n_iter=5)
+    assert {"graph": "stored", "use_rep": use_rep or "X_pca"}.items() <= adata.uns["gsne"]["params"].items()
+
+
 def test_given_distances_that_nothing_reproduces_are_not_dropped_in_silence(points):
     adata = with_graph(cells(points), OTHER, metric=None)
     scgsne.tl.gsne(adata, n_iter=5, n_pcs=4)

@@ -64,7 +64,9 @@ class StoredGraph:
         use_rep, n_pcs, n_neighbors, metric, layer = (
             _scalar(params.get(name)) for name in ("use_rep", "n_pcs", "n_neighbors", "metric", "layer")
         )
-        is_precomputed = metric == "precomputed" or ("metric" in params and params["metric"] is None)
+        # squidpy's graphs, and others under a key of their own, do not claim to be of the usual representation.
+        is_foreign = "coord_type" in params or "spatial" in key or (key != "neighbors" and "metric" not in params)
+        is_precomputed = metric == "precomputed" or params.get("metric", "") is None or (is_foreign and not use_rep)
         metric = "euclidean" if metric is None or is_precomputed else metric if isinstance(metric, str) else "custom"
         return cls(
             key=str(key),
