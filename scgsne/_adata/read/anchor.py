@@ -6,12 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy.spatial.distance import pdist, squareform
-from scipy.stats import rankdata
+from pandas.api.types import is_float_dtype, is_integer_dtype
 
-from ..._checks import as_points, in_memory
+from ..._checks import as_points, as_table, in_memory
 from ..._errors import InputError
-from ..._fast.sampling import sample_cells, stream
 from ..._method.terms.anchor import centre_and_radius
 from .. import is_mudata
 from ..accessors import plain_key
@@ -19,16 +17,17 @@ from ..reference.genes import listed
 from ..store.records import kind_of
 from .catalog import Catalog
 from .cells import Cells
+from .identity import require_same_cells
 
 _FEWEST_HELD = 10
-_SAMPLED_CELLS, _COMPARED_NEIGHBORS = 1000, 5
-_LEAST_EVIDENCE = 3.0  # in standard errors, that neighbours in the data are closer on the old map than any two cells
 
 
 @dataclass(frozen=True)
 class OldMap:
     positions: np.ndarray  # a row for each cell that is to be mapped, with NaN for a new one
     radius: float  # the root mean square distance of all the old map's cells from their mean
+    names: pd.Index  # of the cells that are to be mapped, and empty if the old map is already in their rows
+    n_cells: int  # of the old map
 
     @classmethod
     def read(cls, anchor: Any, catalog: Catalog, names: pd.Index, key: str, n_components: int) -> Self:
@@ -36,7 +35,8 @@ class OldMap:
         if isinstance(anchor := plain_key(anchor, "obsm", catalog.obsm), str):
             table, old_names = catalog.obsm[catalog.obsm_key(anchor)], None
         elif isinstance(anchor, pd.DataFrame):
-            table, old_names = anchor, anchor.index
+            table = _indexed_by_name(anchor, names)
+            old_names = table.index
         elif isinstance(anchor, AnnData) or is_mudata(anchor):
             table, old_names = _own_map(Catalog.of(anchor), key), anchor.obs_names
         else:
@@ -44,24 +44,55 @@ class OldMap:
                 "`anchor` must be an AnnData with a g-SNE map, a DataFrame of coordinates indexed by cell name, or a "
                 f"key of `obsm`, not {type(anchor).__name__}."
             )
-        if (width := table.shape[1:]) != (n_components,):
-            fix = f"Pass n_components={width[0]}." if width in ((2,), (3,)) else "Pass only a map's 2 or 3 coordinates."
-            raise InputError(f"The anchor has shape {table.shape}, and the map has {n_components} axes. {fix}")
-        whole = _with_missing_rows(pd.DataFrame(in_memory(table)))
-        positions = whole if old_names is None else _matched(whole, old_names, names)
+        _require_axes(table := pd.DataFrame(in_memory(as_table(table, "The anchor"))), n_components)
+        whole = _with_missing_rows(table)
+        positions = whole if old_names is None else _matched(whole, _as_text(old_names), _as_text(names))
         _require_held(positions, "cells")
-        return cls(positions, centre_and_radius(whole)[1])
+        return cls(positions, centre_and_radius(whole)[1], _as_text([] if old_names is None else names), len(whole))
 
     def holding(self, cells: Cells, *, is_free: bool) -> Cells:
         """Return the cells with their anchors, on which they begin unless they are free."""
         anchors = self.positions if cells.landmarks is None else self.positions[cells.landmarks]
         _require_held(anchors, "landmarks")
-        _require_same_cells(anchors, cells.points)
+        require_same_cells(anchors, cells.points, self.names, self.n_cells)
         if not is_free and cells.start.name != "pca":
             raise InputError("An anchored map begins on the old one. Leave `init_pos` out, or pass anchor_weight=0.")
         return replace(
             cells, start=replace(cells.start, name=cells.start.name if is_free else "anchor", anchors=anchors)
         )
+
+
+def _indexed_by_name(table: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
+    """`read_csv` numbers the rows, and leaves the names in a column: one that has them, or else the first."""
+    if not is_integer_dtype(table.index) or table.shape[1] < 3:
+        return table
+    shared = [
+        0 if is_float_dtype(column) else _as_text(names).isin(_as_text(column)).sum() for _, column in table.items()
+    ]
+    place = int(np.argmax(shared))
+    if is_float_dtype(column := table.iloc[:, place]) or column.nunique() <= len(column) / 2:
+        return table
+    return table.iloc[:, np.arange(table.shape[1]) != place].set_axis(pd.Index(column))
+
+
+def _require_axes(table: pd.DataFrame, n_components: int) -> None:
+    """Beside columns of fractions, whole numbers are clusters or counts."""
+    is_axis = np.array([is_float_dtype(column) for _, column in table.infer_objects().items()], bool)
+    if is_axis.sum() >= 2 and not is_axis.all():
+        raise InputError(
+            f"The anchor has columns that are no axes: {listed(table.columns[~is_axis])}. Pass only a map's "
+            "2 or 3 coordinates, with the cells' names."
+        )
+    if (width := table.shape[1]) != n_components:
+        fix = f", or pass n_components={width} if all are axes" if width in (2, 3) else ""
+        raise InputError(
+            f"The anchor has the columns {listed(table.columns)}, and the map has {n_components} axes. "
+            f"Pass only a map's 2 or 3 coordinates{fix}."
+        )
+
+
+def _as_text(names: Any) -> pd.Index:
+    return pd.Index(np.asarray(names, object)).astype(str)
 
 
 def _require_held(positions: np.ndarray, kind: str) -> None:
@@ -73,25 +104,6 @@ def _require_held(positions: np.ndarray, kind: str) -> None:
         )
     if not np.ptp(held, axis=0).any():
         raise InputError("The anchor puts all its cells at one point. Pass a map of them.")
-
-
-def _require_same_cells(positions: np.ndarray, points: np.ndarray) -> None:
-    """Refuse an anchor that knows nothing of who lies beside whom in the data."""
-    held = np.flatnonzero(~np.isnan(positions[:, 0]))
-    held = held[sample_cells(len(held), _SAMPLED_CELLS, stream(0, "anchor"))]
-    count = min(_COMPARED_NEIGHBORS, len(held) // 5)
-    in_data = squareform(pdist(points[held]))
-    np.fill_diagonal(in_data, np.inf)
-    nearest = np.argpartition(in_data, count, axis=1)[:, :count]
-    on_map = (rankdata(squareform(pdist(positions[held])), axis=1) - 1.5) / (len(held) - 1)
-    # Between unrelated cells a rank is uniform. Pairs can count twice, so half as many are taken to be independent.
-    evidence = (0.5 - np.take_along_axis(on_map, nearest, axis=1).mean()) * (12 * nearest.size / 2) ** 0.5
-    if evidence < min(_LEAST_EVIDENCE, 0.25 * (6 * nearest.size) ** 0.5):
-        raise InputError(
-            "The cells that the anchor shares with the data seem to be other cells: neighbours in the data lie no "
-            "closer on the old map than any two cells do. Barcodes recur between samples, so put the sample's name "
-            "into `obs_names` on both sides, as `anndata.concat(..., index_unique='-')` does."
-        )
 
 
 def _own_map(old: Catalog, key: str) -> Any:
@@ -111,8 +123,7 @@ def _with_missing_rows(table: pd.DataFrame) -> np.ndarray:
     return positions
 
 
-def _matched(positions: np.ndarray, old_names: Any, names: Any) -> np.ndarray:
-    old_names, names = (pd.Index(np.asarray(side, object)).astype(str) for side in (old_names, names))
+def _matched(positions: np.ndarray, old_names: pd.Index, names: pd.Index) -> np.ndarray:
     for owner, side in (("anchor", old_names), ("AnnData", names)):
         if not side.is_unique:
             raise InputError(
