@@ -38,19 +38,13 @@ import sys
 from numba.core import event
 with event.install_recorder("numba:compile") as compiled:
     import scgsne
-    assert not {"faiss", "gudhi", "matplotlib", "scanpy"} & set(sys.modules)
+    assert not {"gudhi", "matplotlib", "scanpy"} & set(sys.modules)
     exec(sys.argv[1])
     embed()
 assert not compiled.buffer
 """
     result = run_python("-c", script, PRELUDE)
     assert result.returncode == 0, result.stderr
-
-
-def test_a_map_needs_no_faiss(monkeypatch, adata):
-    monkeypatch.setitem(sys.modules, "faiss", None)
-    for data in (adata, cells(clusters(5000))):
-        assert np.isfinite(map_of(data, n_iter=5)).all()
 
 
 def test_two_threads_at_once_and_global_state_left_as_found():

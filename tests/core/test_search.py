@@ -1,11 +1,15 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
+from scgsne._fast.neighbors.index import NeighborIndex
 from scgsne._fast.neighbors.lists import Lists, nearest_centres
 from scgsne._fast.neighbors.search import nearest_cells, search_lists, widened
 from scgsne._fast.neighbors.widening import contacts_of, widen
+from scgsne._fast.runtime.workers import Workers
 
 from ..helpers import clusters, real_data
 
@@ -123,3 +127,17 @@ def test_a_pass_loses_nothing_by_skipping_old_contacts(workers):
     found, expected = (widen(points, rows, contacts, 12, workers)[1] for contacts in (quick, whole))
     np.testing.assert_array_equal(found, expected)
     assert expected.mean() < 0.99 * rows[1].mean()
+
+
+@pytest.mark.parametrize(("n_cells", "least_share"), [(7, 1), (3001, 1), (60_000, 0.97)])
+def test_an_index_answers_each_query_alone_at_any_thread_count_and_after_pickling(workers, n_cells, least_share):
+    points, queries = np.split(clusters(n_cells + 100), [n_cells])
+    count = min(n_cells, 15)
+    indices, squared = NeighborIndex(points, workers).query(queries, count)
+    lengths = cdist(queries, points, "sqeuclidean")
+    assert share_found(indices, np.argpartition(lengths, count - 1, axis=1)[:, :count]) >= least_share
+    expected = np.take_along_axis(lengths, indices, axis=1)
+    np.testing.assert_allclose(squared / squared.max(), expected / expected.max(), rtol=1e-4)
+    other = pickle.loads(pickle.dumps(NeighborIndex(points, Workers(1))))
+    for row in (0, 57):
+        np.testing.assert_array_equal(other.query(queries[[row]], count), (indices[[row]], squared[[row]]))

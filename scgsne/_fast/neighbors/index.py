@@ -1,47 +1,28 @@
-"""Faiss's index of some cells, which finds the neighbours of any point among them."""
-
-import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+"""An index of some cells, which finds the neighbours of any point among them by scanning the nearest lists."""
 
 import numpy as np
 
 from ..distances import squared_distances_to
 from ..ordering import stable_order
+from ..runtime.jit import kernel
+from ..runtime.simd import LANES, eight, load_eight, total
 from ..runtime.workers import Workers, blocks
-from .lists import Lists, lists_to_probe, nearest_centres
+from .lists import Lists, grouped, lists_to_probe, nearest_centres
+from .widening import Rows, insert
 
 _QUERY_ROWS = 1024
-_LIMIT_IS_SHARED = sys.platform == "win32"  # elsewhere each thread has its own OpenMP thread limit
+_CENTRES_PER_HUB, _HUBS_PER_LIST = 16, 1.5  # the centres of so many hubs are scanned for each list that is wanted
 
 
 class NeighborIndex:
-    """The answer for one query does not depend on the others."""
+    """The answer for one query does not depend on the others, as it would through the rounding of a matrix product."""
 
     def __init__(self, points: np.ndarray, workers: Workers, *, exact: bool = False) -> None:
-        import faiss
-
         self._lists = lists = Lists(points, 1, workers, single=exact)
-        # A graph and inverted lists, even just one, measure x − y directly, as Faiss's flat index does not.
-        graph = faiss.IndexHNSWFlat(lists.centres.shape[1], 16)
-        graph.hnsw.efConstruction = 20  # half the default, for this step is serial; as many neighbours are found
-        with _serial_faiss():
-            graph.add(lists.centres)
-        self._index: Any = faiss.IndexIVFFlat(graph, graph.d, graph.ntotal)
-
-        def fill(some: slice) -> None:
-            """Each list is an array of its own, so threads can fill different ones."""
-            ids = np.arange(lists.firsts[some.start], lists.firsts[some.stop], dtype=np.int64)
-            codes = lists.parted[lists.order[ids]].view(np.uint8)
-            for number in range(some.start, some.stop):
-                if size := lists.firsts[number + 1] - lists.firsts[number]:
-                    at = lists.firsts[number] - lists.firsts[some.start]
-                    self._index.invlists.add_entries(number, size, faiss.swig_ptr(ids[at:]), faiss.swig_ptr(codes[at:]))
-
-        workers.map(fill, blocks(len(lists.centres), 64))
-        self._index.ntotal = len(points)
+        self._cells = _Groups(lists.parted, lists.order, lists.firsts)
+        hubs = lists.centres[::_CENTRES_PER_HUB]
+        self._hubs = _Groups(hubs, np.arange(len(hubs)), [0, len(hubs)])
+        self._centres = _Groups(lists.centres, *grouped(nearest_centres(hubs, lists.centres, workers)[:, 0], len(hubs)))
 
     def __len__(self) -> int:
         return len(self._lists.points)
@@ -58,15 +39,13 @@ class NeighborIndex:
         """Group the rows of other points by where they lie, for `query`."""
         return _batches(nearest_centres(self._lists.centres, self._lists.units.convert(points, workers), workers)[:, 0])
 
-    def query(self, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def query(self, points: np.ndarray, count: int) -> Rows:
         """Return the indices and squared distances of the indexed cells nearest to other points."""
         queries = self.converted(points)
         indices, squared = self._search(queries, count)
         return indices, self._without_parting(queries, indices, squared)
 
-    def among_itself(
-        self, count: int, workers: Workers, cells: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def among_itself(self, count: int, workers: Workers, cells: np.ndarray | None = None) -> Rows:
         """Return the same for indexed cells, all by default, leaving each out of its own row."""
         queries = np.arange(len(self)) if cells is None else cells
         indices = np.empty((len(queries), count), np.int32)
@@ -83,15 +62,12 @@ class NeighborIndex:
         workers.map(search, _batches(self._lists.near[queries, 0]))
         return indices, squared
 
-    def _search(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        import faiss
-
-        probes = faiss.SearchParametersIVF()
-        probes.nprobe = lists_to_probe(count)
-        with _serial_faiss():
-            squared, indices = self._index.search(queries, count, params=probes)
-        squared[indices < 0] = np.inf
-        return self._lists.order[np.maximum(indices, 0)], squared
+    def _search(self, queries: np.ndarray, count: int) -> Rows:
+        n_lists = min(lists_to_probe(count), len(self._centres.order))
+        n_hubs = min(int(_HUBS_PER_LIST * lists_to_probe(count)), len(self._hubs.order))
+        everywhere = np.zeros((len(queries), 1), np.int32), np.zeros((len(queries), 1), np.float32)
+        hubs = self._hubs.nearest(queries, everywhere, n_hubs)
+        return self._cells.nearest(queries, self._centres.nearest(queries, hubs, n_lists), count)
 
     def _without_parting(self, queries: np.ndarray, indices: np.ndarray, squared: np.ndarray) -> np.ndarray:
         if self._lists.parted is self._lists.points:
@@ -105,34 +81,39 @@ def _batches(lists: np.ndarray) -> list[np.ndarray]:
     return [by_list[block] for block in blocks(len(lists), _QUERY_ROWS)]
 
 
-class _Searches:
-    """How many threads are inside Faiss, and its thread limit before the first of them."""
+class _Groups:
+    """Points, stored so that those of group k, `order[firsts[k] : firsts[k + 1]]`, are adjacent."""
 
-    lock = threading.Lock()
-    count = 0
-    limit_before = 1
+    def __init__(self, points: np.ndarray, order: np.ndarray, firsts: list[int]) -> None:
+        self.order, self._points, self._firsts = order.astype(np.int32), points[order], np.array(firsts, np.int64)
+
+    def nearest(self, queries: np.ndarray, groups: Rows, count: int) -> Rows:
+        """Search for each query in its own row of `groups`."""
+        found, least = np.zeros((len(queries), count), np.int32), np.full((len(queries), count), np.inf, np.float32)
+        _scan(queries, groups, self._points, self._firsts, found, least)
+        return self.order[found], least
 
 
-@contextmanager
-def _serial_faiss() -> Iterator[None]:
-    """Keep Faiss on the calling thread: an OpenMP team would ignore `n_jobs` and hang a forked child.
-
-    Faiss is imported only inside the functions that need it, since its OpenMP can clash with PyTorch's on macOS.
-    """
-    import faiss
-
-    with _Searches.lock:
-        before = faiss.omp_get_max_threads()
-        if not _Searches.count:
-            _Searches.limit_before = before
-        _Searches.count += 1
-        faiss.omp_set_num_threads(1)
-    try:
-        yield
-    finally:
-        with _Searches.lock:
-            _Searches.count -= 1
-            if not _LIMIT_IS_SHARED:
-                faiss.omp_set_num_threads(before)
-            elif not _Searches.count:
-                faiss.omp_set_num_threads(_Searches.limit_before)
+@kernel
+def _scan(
+    queries: np.ndarray, groups: Rows, points: np.ndarray, firsts: np.ndarray, found: np.ndarray, least: np.ndarray
+) -> None:
+    numbers, lengths = groups
+    for i in range(len(queries)):
+        bound = least[i, -1]
+        for k in range(numbers.shape[1]):
+            end = firsts[numbers[i, k] + 1] if lengths[i, k] < np.inf else 0
+            for j in range(firsts[numbers[i, k]], end, 4):
+                j1, j2, j3 = min(j + 1, end - 1), min(j + 2, end - 1), min(j + 3, end - 1)
+                s0 = s1 = s2 = s3 = eight(0)
+                for axis in range(0, points.shape[1], LANES):
+                    own = load_eight(queries, (i, axis))
+                    d0, d1 = own - load_eight(points, (j, axis)), own - load_eight(points, (j1, axis))
+                    d2, d3 = own - load_eight(points, (j2, axis)), own - load_eight(points, (j3, axis))
+                    s0, s1, s2, s3 = s0 + d0 * d0, s1 + d1 * d1, s2 + d2 * d2, s3 + d3 * d3
+                sums = total(s0), total(s1), total(s2), total(s3)
+                if (sums[0] < bound) | (sums[1] < bound) | (sums[2] < bound) | (sums[3] < bound):
+                    for offset in range(min(4, end - j)):
+                        if sums[offset] < bound:
+                            insert(found, least, i, j + offset, sums[offset])
+                            bound = least[i, -1]
