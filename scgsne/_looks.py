@@ -1,7 +1,7 @@
 """How groups look in the plots and in the report: their colours, which lie on top, and where their names go."""
 
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,12 +13,23 @@ LUMINANCE_WEIGHTS = (0.3, 0.59, 0.11)
 
 
 def category_colors(stored: list[Any] | None, count: int) -> list[str]:
-    """Return the stored colours, or else scanpy's. Its long lists lose the pale, the black and the grey."""
-    from matplotlib import rcParams
-    from matplotlib.colors import is_color_like, to_hex, to_rgb
+    """Return the stored colours with their transparency. A label that has none gets one that no other label has."""
+    from matplotlib.colors import is_color_like, to_hex, to_rgba
 
-    if stored is not None and all(map(is_color_like, stored[:count])):
-        return [to_hex(color) for color in stored[:count]]
+    given: list[Any] = [None] * count if stored is None else stored[:count]
+    known = [to_hex(color, keep_alpha=to_rgba(color)[3] < 1) if is_color_like(color) else None for color in given]
+    if all(known):
+        return cast(list[str], known)
+    usual, taken = _usual_colors(count), set(known)
+    spare = cycle([color for color in usual if color not in taken] or usual)
+    return [color or next(spare) for color in known]
+
+
+def _usual_colors(count: int) -> list[str]:
+    """These are scanpy's, but its long lists lose the pale, the black and the grey."""
+    from matplotlib import rcParams
+    from matplotlib.colors import to_hex, to_rgb
+
     if count <= len(own := rcParams["axes.prop_cycle"].by_key().get("color", ())):
         return [to_hex(color) for color in own[:count]]
     palettes = _scanpy.plots().palettes

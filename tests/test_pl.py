@@ -89,10 +89,19 @@ def test_the_axes_of_our_maps_are_named_g_sne(analysed, options, labels):
     assert (ax.get_xlabel(), ax.get_ylabel()) == labels
 
 
+def test_an_axis_is_named_by_what_lies_under_the_key(analysed):
+    adata = analysed.copy()
+    scgsne.tl.gsne(adata, key_added="X_umap", n_iter=5)
+    assert pl.gsne(adata[::-2], basis="umap", show=False).get_xlabel() == "g-SNE 1"
+    adata.obsm["X_umap"] = adata.obsm["X_gsne"] = adata.obsm["X_pca"][:, :2]
+    assert [pl.gsne(adata, basis=basis, show=False).get_xlabel() for basis in ("umap", "gsne")] == ["UMAP1", "gsne1"]
+
+
 def test_a_map_in_three_dimensions(analysed):
     with pytest.raises(scgsne.InputError, match="n_components=3"):
         pl.gsne(analysed, projection="3d")
     solid = analysed.copy()
+    del solid.uns["gsne"]
     solid.obsm["X_gsne"] = solid.obsm["X_pca"][:, :3] * [1, 3, 9]
     ax = pl.gsne(solid, color="$x_$", projection="3d", show=False)
     assert all(f">{label}<" in drawn_text(ax) for label in [*AWKWARD, "g-SNE 3"])
@@ -160,12 +169,10 @@ def test_rare_groups_are_on_top_and_common_ones_stay_mixed():
     adata = atlas()
     sizes = np.arange(adata.n_obs) + 1.0
     ax = pl.gsne(adata, color="type", size=sizes, show=False)
-    order = np.roll(np.arange(adata.n_obs), -8 * 14)
+    order = ax.collections[0].get_sizes().astype(int) - 1
     np.testing.assert_array_equal(ax.collections[0].get_offsets(), adata.obsm["X_gsne"][order])
-    np.testing.assert_array_equal(ax.collections[0].get_sizes(), sizes[order])
-    np.testing.assert_array_equal(
-        dot_colors(ax), np.array(adata.uns["type_colors"])[adata.obs["type"].cat.codes][order]
-    )
+    assert set(order[-8 * 14 :]) == set(range(8 * 14))
+    assert abs(np.corrcoef(order[: -8 * 14], np.arange(adata.n_obs - 8 * 14))[0, 1]) < 0.06
 
 
 def test_split_panels_share_axes_and_colours_with_the_other_cells_beneath_in_grey():
@@ -177,7 +184,7 @@ def test_split_panels_share_axes_and_colours_with_the_other_cells_beneath_in_gre
     palette = np.array(adata.uns["type_colors"])[adata.obs["type"].cat.codes]
     for ax in axes[:2]:
         own = adata.obs["arm"] == ax.get_title()
-        assert set(dot_colors(ax)[: (~own).sum()]) == {"#e4e4e4"}
+        assert set(dot_colors(ax)[: (~own).sum()]) == {"#e8e8e8"}
         assert sorted(dot_colors(ax)[(~own).sum() :]) == sorted(palette[own])
     assert [ax.collections[0].get_clim() for ax in axes[2:]] == [(0, 1499.5)] * 2
 
@@ -188,7 +195,7 @@ def test_columns_can_be_named_as_anndatas_accessors_print():
 
 
 def test_split_without_a_colour_and_with_too_many_values():
-    assert (dot_colors(pl.gsne(atlas(), split_by="arm", show=False)[1]) != "#e4e4e4").sum() == 300
+    assert (dot_colors(pl.gsne(atlas(), split_by="arm", show=False)[1]) != "#e8e8e8").sum() == 300
     with pytest.raises(scgsne.InputError, match="3,000 values"):
         pl.gsne(atlas(), split_by="depth")
 

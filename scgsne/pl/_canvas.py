@@ -55,7 +55,7 @@ def panels(ax: Any, count: int) -> list["Axes"]:
 
 def legend(ax: "Axes", handles: Sequence["Artist"], **options: Any) -> None:
     """Name the handles outright: left to find them, matplotlib skips labels that begin with `_`."""
-    ax.legend(handles, [str(handle.get_label()) for handle in handles], frameon=False, **options)
+    ax.legend(handles, [str(handle.get_label()) for handle in handles], **{"frameon": False} | options)
 
 
 def finish(drawn: Any, show: bool | None) -> Any:

@@ -1,6 +1,7 @@
 """The groups' names on a map, clear of each other and of the cells of small groups."""
 
 import io
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -33,31 +34,33 @@ class _Group:
     is_small: bool
 
 
-def name_groups(ax: "Axes", points: np.ndarray, labels: pd.Categorical, colors: list[str], *, may_shrink: bool) -> None:
-    """Move the names that scanpy wrote at the groups' medians. The panel must have its final size."""
+def name_groups(
+    ax: "Axes", points: np.ndarray, labels: pd.Categorical, colors: list[str], options: Mapping[str, Any]
+) -> None:
+    """`options` are those of scanpy's plot. The panel must have its final size."""
     from matplotlib.lines import Line2D
+    from matplotlib.patheffects import withStroke
 
-    written = {text.get_text(): text for text in ax.texts[len(ax.texts) - _count_names(ax, labels) :]}
-    if not written:
-        return
     ax.apply_aspect()
-    groups = _groups(ax.transData.transform(points), labels, written)
-    model = next(iter(written.values()))
-    size = model.get_fontproperties().get_size_in_points()
-    if may_shrink:
-        area = sum(np.prod(text.get_window_extent().size) for text in written.values())
+    if not (groups := _groups(ax.transData.transform(points), labels)):
+        return
+    weight, outline = options.get("legend_fontweight", "bold"), options.get("legend_fontoutline")
+    trials = [ax.text(0, 0, group.name, size=options.get("legend_fontsize"), weight=weight) for group in groups]
+    size = trials[0].get_fontproperties().get_size_in_points()
+    if may_shrink := options.get("legend_fontsize") is None:
+        area = sum(np.prod(text.get_window_extent().size) for text in trials)
         size = max(size * min(1, (_TEXT_SHARE * np.prod(ax.bbox.size) / max(area, 1)) ** 0.5), _LEAST_POINTS)
-    look = {"path_effects": model.get_path_effects()} if model.get_path_effects() else {"bbox": _BACKING}
-    for text in written.values():
+    for text in trials:
         text.remove()
+    look = {"path_effects": [withStroke(linewidth=outline, foreground="white")]} if outline else {"bbox": _BACKING}
 
-    font: dict[str, Any] = {"size": size, "weight": model.get_fontweight()}
+    font: dict[str, Any] = {"size": size, "weight": weight}
     while (sheet := _Sheet(ax, groups, font)).waiting and may_shrink and font["size"] > _LEAST_POINTS:
         font["size"] = max(font["size"] * _SHRINK, _LEAST_POINTS)
 
     to_data = ax.transData.inverted().transform
     inks = dict(zip(map(str, labels.categories), map(_darkened, colors), strict=False))
-    for name in filter(sheet.boxes.__contains__, written):
+    for name in filter(sheet.boxes.__contains__, inks):
         x, y = to_data(sheet.boxes[name].get_points().mean(axis=0))
         ax.text(
             x,
@@ -85,22 +88,16 @@ def _darkened(color: str) -> tuple[float, ...]:
     return tuple(rgb * min(1, _INK_LUMINANCE / max(rgb @ LUMINANCE_WEIGHTS, 1e-6)))
 
 
-def _count_names(ax: "Axes", labels: pd.Categorical) -> int:
-    """scanpy's come last, after any text that the user has put on these axes."""
-    names = set(map(str, labels.categories))
-    return next((count for count, text in enumerate(reversed(ax.texts)) if text.get_text() not in names), len(ax.texts))
-
-
-def _groups(pixels: np.ndarray, labels: pd.Categorical, named: dict[str, "Text"]) -> list[_Group]:
+def _groups(pixels: np.ndarray, labels: pd.Categorical) -> list[_Group]:
     """Return the groups, the largest first."""
     codes = np.where(np.isfinite(pixels).all(axis=1), labels.codes, -1)
     sizes = np.bincount(codes[codes >= 0], minlength=len(labels.categories))
     is_small = is_rare(sizes) | (sizes < _SMALL_SHARE * sizes.sum())
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum([np.sum(codes < 0), *sizes]))[1:]
     return [
-        _Group(name, pixels[members[code]], heart(pixels[members[code]]), is_small[code])
+        _Group(str(labels.categories[code]), pixels[members[code]], heart(pixels[members[code]]), is_small[code])
         for code in np.argsort(-sizes, kind="stable")
-        if sizes[code] and (name := str(labels.categories[code])) in named
+        if sizes[code]
     ]
 
 

@@ -1,7 +1,7 @@
-"""A column of `obs` or a gene, as values to colour cells by."""
+"""A column of `obs` or a gene, as values to colour cells by, and the colours that `uns` keeps for a column."""
 
-from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,9 @@ class GeneSource:
 @dataclass(frozen=True)
 class Coloring:
     values: Any  # a Categorical, or floats with NaN for what is missing
-    stored_colors: list[Any] | None = None  # from `uns`, if there is one for each category
+    stored_colors: list[Any] | None = None  # from `uns`, one for each category; None where a dict lacks the label
     is_gene: bool = False
+    home: tuple[Any, str] | None = field(default=None, repr=False, compare=False)  # the AnnData and its column
 
     @property
     def is_categorical(self) -> bool:
@@ -50,12 +51,14 @@ def read_coloring(adata: Any, name: str, genes: GeneSource) -> Coloring:
     places = [(parts[prefix], rest)] if prefix in parts else [(part, name) for part in parts.values() or [adata]]
     palettes = [adata.uns.get(f"{name}_colors"), *(part.uns.get(f"{feature}_colors") for part, feature in places)]
     if name in adata.obs.columns:
-        return _column(in_memory(adata.obs)[name], palettes)
+        return replace(_column(in_memory(adata.obs)[name], palettes), home=(adata, name))
     for part, feature in places:
-        is_column = feature in part.obs.columns
-        if (values := in_memory(part.obs)[feature] if is_column else _gene(part, feature, genes)) is not None:
-            values = values if values.index.equals(adata.obs_names) else values.reindex(adata.obs_names)
-            return _column(values, palettes) if is_column else Coloring(values.to_numpy(), is_gene=True)
+        if feature in part.obs.columns:
+            own = _column(in_memory(part.obs)[feature], palettes)
+            values = _for_cells(pd.Series(own.values, part.obs_names), adata).values
+            return replace(own, values=values, home=(part, feature))
+        if (gene := _gene(part, feature, genes)) is not None:
+            return Coloring(_for_cells(gene, adata).to_numpy(), is_gene=True)
     for part, feature in places:
         for column, entries in in_memory(part.var).select_dtypes(exclude="number").items():
             if (entries.astype(object) == feature).any() and column != genes.gene_symbols:
@@ -63,16 +66,57 @@ def read_coloring(adata: Any, name: str, genes: GeneSource) -> Coloring:
     raise missing_key(name, "the genes or `obs`", adata.obs.columns)
 
 
+def keep_colors(coloring: Coloring, colors: list[str], *, overwrite: bool) -> None:
+    """Leave colours in `uns`, as scanpy does, so that later plots agree with this one.
+
+    As in scanpy, a column of text becomes categorical: only then does a subset drop the colours of the labels it lacks.
+    """
+    if coloring.home is None or coloring.home[0].is_view:
+        return
+    adata, name = coloring.home
+    key = f"{name}_colors"
+    if isinstance(stored := _unwrapped(adata.uns.get(key)), Mapping) and not overwrite:
+        known = set(map(str, stored))
+        named = zip(map(str, coloring.values.categories), colors, strict=True)
+        adata.uns[key] = {**stored, **{label: color for label, color in named if label not in known}}
+        return
+    if overwrite or coloring.stored_colors is None or len(colors) != len(adata.uns.get(key, ())):
+        adata.uns[key] = colors  # a subset would drop a list that is too long
+    if isinstance(adata.obs, pd.DataFrame) and pd.api.types.infer_dtype(adata.obs[name]) == "string":
+        adata.obs[name] = _labels(adata.obs[name])
+
+
+def _for_cells(values: pd.Series, adata: Any) -> pd.Series:
+    return values if values.index.equals(adata.obs_names) else values.reindex(adata.obs_names)
+
+
 def _column(column: pd.Series, palettes: list[Any]) -> Coloring:
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
         return Coloring(column.to_numpy(np.float64, na_value=np.nan))
+    labels = _labels(column)
+    return Coloring(labels, next(filter(None, (_by_label(palette, labels.categories) for palette in palettes)), None))
+
+
+def _labels(column: pd.Series) -> pd.Categorical:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        labels = pd.Categorical(column)
-    else:
-        texts = column.astype(str).astype(object).where(column.notna())
-        labels = pd.Categorical(texts, natsorted(texts.dropna().unique()))  # the order that anndata would store
-    fitting = (list(colors) for colors in palettes if np.ndim(colors) and len(colors) >= len(labels.categories))
-    return Coloring(labels, next(fitting, None))
+        return pd.Categorical(column)
+    texts = column.astype(str).astype(object).where(column.notna())
+    is_flag = pd.api.types.infer_dtype(column) == "boolean"  # True keeps its colour where no cell is False
+    return pd.Categorical(texts, ["False", "True"] if is_flag else natsorted(texts.dropna().unique()))  # as anndata's
+
+
+def _unwrapped(palette: Any) -> Any:
+    """In a subset, anndata puts a dict of colours into an array."""
+    is_wrapped = isinstance(palette, np.ndarray) and palette.shape == (1,) and isinstance(palette[0], Mapping)
+    return palette[0] if is_wrapped else palette
+
+
+def _by_label(palette: Any, labels: pd.Index) -> list[Any] | None:
+    if isinstance(palette := _unwrapped(palette), Mapping):
+        named = {str(label): color for label, color in palette.items()}
+        return [named.get(str(label)) for label in labels]
+    is_list = isinstance(palette, list | tuple) or np.ndim(palette) > 0
+    return list(palette)[: len(labels)] if is_list and len(palette) >= len(labels) else None
 
 
 def _gene(adata: Any, name: str, genes: GeneSource) -> pd.Series | None:
