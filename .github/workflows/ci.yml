@@ -29,3 +29,23 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: .ci/run ${{ matrix.python }}
+
+  # .ci/run needs Linux. The tests that start processes use fork, POSIX signals or Chromium.
+  other-systems:
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-latest, macos-latest]
+    env:
+      MPLBACKEND: Agg
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+          cache: pip
+      - run: python -m pip install -e ".[test]"
+      - run: python -m pytest -q -m "not subprocess and not quality"
+      - run: scgsne
