@@ -1,5 +1,6 @@
 """`scgsne IN.h5ad -o OUT.h5ad`, or the demo."""
 
+import io
 import os
 import signal
 import sys
@@ -19,15 +20,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ._cli.arguments import in_flags, parse_arguments
         from ._cli.demo import run_demo
         from ._cli.embed import embed_file
+        from ._cli.project import project_file
         from ._progress import quieted
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has no letter for a group named "γδ T"
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         # A signal becomes an exception, so that drafts are removed. Warnings wait, so that a mistake is one line.
         with _on_stop(signal.default_int_handler), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("default", UserWarning)
             arguments = parse_arguments(argv)
             with quieted(arguments.quiet):
-                (run_demo if arguments.input is None else embed_file)(arguments)
+                run = embed_file if arguments.reference is None else project_file
+                (run_demo if arguments.input is None else run)(arguments)
     except KeyboardInterrupt:
         _report("error", "Interrupted.")
         return _INTERRUPTED

@@ -1,3 +1,4 @@
+import csv
 import errno
 import inspect
 import io
@@ -24,6 +25,7 @@ import scgsne
 from scgsne import _progress
 from scgsne.__main__ import main
 from scgsne._cli.arguments import parse_arguments
+from scgsne._destinations import replacing
 
 from .helpers import cells, clusters, map_of, run_python, with_graph
 
@@ -99,9 +101,9 @@ def test_each_flag_reaches_the_map(adata):
 
 
 def test_the_flags_of_the_cost():
-    flags = "--no-denoise --tension 0.5 --exaggeration 2 --density 1 --flavor 0.2"
+    flags = "--no-denoise --tension 0.5 --exaggeration 2 --density 1"
     options = parse_arguments([*QUICKLY[:3], *flags.split()]).options
-    assert options == {"denoise": False, "tension": 0.5, "exaggeration": 2, "density": 1, "flavor": "0.2"}
+    assert options == {"denoise": False, "tension": 0.5, "exaggeration": 2, "density": 1}
     assert options.keys() <= inspect.signature(scgsne.tl.gsne).parameters.keys()
 
 
@@ -170,7 +172,7 @@ def test_the_compression_is_kept(adata, compression, level):
         assert (file["obsm/X_pca"].compression, file["obsm/X_pca"].compression_opts) == (compression, level)
 
 
-@pytest.mark.parametrize("platform", ["linux", "darwin"])
+@pytest.mark.parametrize("platform", sorted({sys.platform, "darwin"}))
 def test_the_writer_is_sent_no_pickle_where_processes_are_spawned(monkeypatch, platform):
     monkeypatch.setattr("scgsne._cli.files.sys", SimpleNamespace(platform=platform))
     monkeypatch.setattr(multiprocessing, "Process", multiprocessing.get_context("spawn").Process)
@@ -247,6 +249,133 @@ def test_an_unexpected_error_is_one_line_too(monkeypatch, capsys):
     assert "ZeroDivisionError" in line
 
 
+def test_coordinates_keep_every_name_as_text(adata, capsys):
+    odd = ["007", "1e5", "NA", "a,b", 'say "hi"', "γδ T", "two\nlines", " padded ", "-1", "#1", "=1+1", "@x", "-/-_AAC"]
+    adata.obs_names = [*odd, *adata.obs_names[len(odd) :]]
+    adata.write_h5ad("in.h5ad")
+    assert main([*QUICKLY, "--coordinates", "map.csv", "--key-added", "X_umap", "--n-components", "3"]) == 0
+    with Path("map.csv").open(encoding="utf-8", newline="") as file:
+        header, *rows = csv.reader(file, quoting=csv.QUOTE_NONNUMERIC)
+    assert header == ["Barcode", "gsne_1", "gsne_2", "gsne_3"]
+    assert [row[0] for row in rows] == [f"'{name}" if name in odd[-3:] else name for name in adata.obs_names]
+    np.testing.assert_array_equal(np.float32([row[1:] for row in rows]), ad.read_h5ad("out.h5ad").obsm["X_umap"])
+    assert "3 cell names" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("no_fit")
+@pytest.mark.filterwarnings("ignore:Observation names are not unique")
+def test_coordinates_of_cells_with_one_name_are_refused(adata, capsys):
+    adata.obs_names = ["twice", "twice", *adata.obs_names[2:]]
+    adata.write_h5ad("in.h5ad")
+    assert main([*QUICKLY, "--coordinates", "map.csv"]) == 2
+    assert "'twice' is repeated" in capsys.readouterr().err
+
+
+def test_a_query_is_placed_on_a_study_and_keeps_its_own_labels(folder, adata):
+    query = cells(adata.obsm["X_pca"][:40] + 0.01)
+    query.obs["label"] = pd.Categorical(["mine"] * 40)
+    query.write_h5ad("query.h5ad")
+    assert main(QUICKLY) == 0
+    flags = "--labels label --plot map.png --color predicted_label --color gsne_novel --coordinates map.csv --threads 1"
+    assert main(["query.h5ad", "--reference", "out.h5ad", "-o", "placed.h5ad", *flags.split()]) == 0
+    scgsne.tl.project(query, ad.read_h5ad("out.h5ad"), obs={"label": "predicted_label"})
+    placed = ad.read_h5ad("placed.h5ad")
+    assert placed.obs.to_dict() == query.obs.to_dict()
+    np.testing.assert_array_equal(placed.obsm["X_gsne"], query.obsm["X_gsne"])
+    np.testing.assert_allclose(pd.read_csv("map.csv", index_col=0), query.obsm["X_gsne"], rtol=1e-6)
+    assert (folder / "map.png").exists()
+
+
+def test_output_in_a_narrow_encoding_fails_no_run(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["in.h5ad", "-o", "γδ.h5ad", "--n-iter", "5"]) == 0
+    assert rb"\u03b3\u03b4.h5ad" in stream.buffer.getvalue()
+
+
+def hold_open(monkeypatch, name):
+    """Windows moves nothing to or from a file that a program holds open."""
+
+    def guarded(move):
+        def unless_held(source, target):
+            if name in (source.name, target.name):
+                raise PermissionError(errno.EACCES, "Access is denied")
+            return move(source, target)
+
+        return unless_held
+
+    for method in ("rename", "replace"):
+        monkeypatch.setattr(Path, method, guarded(getattr(Path, method)))
+
+
+@pytest.mark.parametrize("held", ["out.h5ad", "map.csv"])
+def test_a_file_that_is_held_open_costs_no_result(folder, monkeypatch, capsys, held):
+    (folder / held).write_text("old")
+    hold_open(monkeypatch, held)
+    assert main([*QUICKLY, "--coordinates", "map.csv", "--plot", "map.svg", "--overwrite"]) == 2
+    assert (kept := held.replace(".", "_2.")) in capsys.readouterr().err
+    assert (folder / held).read_text() == "old"
+    assert not list(folder.glob(".scgsne*"))
+    assert "X_gsne" in ad.read_h5ad(kept if held == "out.h5ad" else "out.h5ad").obsm
+    assert held == "out.h5ad" or (len(pd.read_csv(kept)) == 100 and (folder / "map.svg").exists())
+
+
+@pytest.mark.parametrize(("held", "kept"), [("out.zarr", "out_2.zarr"), ("draft.zarr", ".scgsne-*/draft.zarr")])
+def test_a_store_that_is_held_open_is_kept_with_the_old_one(folder, monkeypatch, held, kept):
+    (folder / "out.zarr" / "old").mkdir(parents=True)
+    hold_open(monkeypatch, held)
+    with pytest.raises(OSError, match="is kept as") as caught, replacing(folder / "out.zarr") as draft:
+        (draft / "new").mkdir(parents=True)
+    (new,) = folder.glob(f"{kept}/new")
+    assert str(new.parent) in str(caught.value)
+    assert (folder / "out.zarr" / "old").exists()
+
+
+def test_a_draft_has_its_folders_rights_unless_it_replaces_a_file(folder):
+    (folder / "plain").mkdir()
+    with replacing(folder / "page.html") as draft:
+        assert draft.parent.stat().st_mode == (folder / "plain").stat().st_mode
+        draft.touch()
+    with replacing(folder / "page.html") as draft:
+        assert os.name == "nt" or not draft.parent.stat().st_mode & 0o077
+        draft.touch()
+
+
+def test_an_unwritable_folder_is_tried_once(monkeypatch, capsys):
+    def refuse(path, *_):
+        tried.append(path)
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    tried = []
+    monkeypatch.setattr(os, "mkdir", refuse)
+    assert main(QUICKLY) == 2
+    assert len(tried) == 1
+    assert "Cannot write to the folder" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a disk that tells cases apart")
+@pytest.mark.parametrize(
+    ("is_blind", "twin", "status", "written"),
+    [(True, "Label", 2, []), (True, "GSNE", 2, ["out.h5ad"]), (False, "Label", 0, ["out.zarr"])],
+)
+def test_names_that_a_disk_confuses_break_no_zarr_store(
+    folder, adata, monkeypatch, capsys, is_blind, twin, status, written
+):
+    (adata.obs if twin == "Label" else adata.uns)[twin] = 1
+    monkeypatch.setattr(ad.AnnData, "write_zarr", lambda _, path, **__: path.mkdir())  # which takes seconds
+    adata.write_h5ad("in.h5ad")
+    if is_blind:
+        monkeypatch.setattr(
+            Path,
+            "exists",
+            lambda path: (
+                path.name.lower() in {other.name.lower() for other in path.parent.glob("*")} or os.path.lexists(path)
+            ),
+        )
+    assert main(["in.h5ad", "-o", "out.zarr", "--n-iter", "5"]) == status
+    assert f"{twin!r}" in capsys.readouterr().err
+    assert sorted(path.name for path in folder.iterdir()) == ["in.h5ad", *written]
+
+
 @pytest.mark.parametrize("name", ["out.h5ad", "out.zarr"])
 def test_it_overwrites_only_when_told_and_keeps_the_mode(folder, name):
     assert main(["in.h5ad", "-o", name, "--n-iter", "5"]) == 0
@@ -257,7 +386,7 @@ def test_it_overwrites_only_when_told_and_keeps_the_mode(folder, name):
     assert main(["in.h5ad", "-o", name, "--lam", "1", "--n-iter", "5", "--overwrite"]) == 0
     assert getattr(ad, f"read_{name[4:]}")(name).uns["gsne"]["params"]["lam"] == 1
     assert {path.name for path in folder.iterdir()} == {"in.h5ad", name}
-    assert (folder / name).stat().st_mode & 0o777 == 0o700
+    assert os.name == "nt" or (folder / name).stat().st_mode & 0o777 == 0o700
 
 
 @pytest.mark.parametrize(
@@ -299,6 +428,15 @@ def test_it_overwrites_only_when_told_and_keeps_the_mode(folder, name):
         ("in.h5ad -o out.h5ad --check absent", "'label'"),
         ("in.h5ad -o out.h5ad --loops --plot old.png", "old_loops.png exists"),
         ("counts.h5ad -o out.h5ad --use-rep X --plot map.png --color twice", "var_names_make_unique"),
+        ("in.h5ad -o out.h5ad --coordinates map.txt", ".csv"),
+        ("in.h5ad -o out.h5ad --coordinates old.csv", "old.csv exists"),
+        ("--coordinates map.csv", "need an input"),
+        ("in.h5ad -o out.h5ad --cell-names", "needs --report"),
+        ("in.h5ad -o out.h5ad --labels label", "need --reference"),
+        ("in.h5ad -o out.h5ad --reference absent.h5ad", "does not exist"),
+        ("in.h5ad -o out.h5ad --reference broken.h5ad", "Cannot read"),
+        ("in.h5ad -o out.h5ad --reference counts.h5ad --lam 0", "--reference takes no"),
+        ("in.h5ad -o counts.h5ad --reference counts.h5ad --overwrite", "would change counts.h5ad"),
         ("broken.h5ad -o out.h5ad", "Cannot read"),
         ("papers.zarr -o out.h5ad", "Cannot read"),
         ("counts.h5ad -o out.h5ad", "sc.pp.normalize_total"),
@@ -311,6 +449,7 @@ def test_a_mistake_is_one_line_and_changes_no_file(folder, capsys, command, mess
     (folder / "papers.zarr").mkdir()
     (folder / "old_loops.png").touch()
     (folder / "old.html").touch()
+    (folder / "old.csv").touch()
     genes = pd.DataFrame({"symbol": [f"G{number}" for number in range(80)]}, ["twice", "twice", *map(str, range(78))])
     ad.AnnData(sparse.csr_matrix(np.abs(clusters(30, 80)).round()), var=genes).write_h5ad("counts.h5ad")
     before = contents(folder)

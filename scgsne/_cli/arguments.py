@@ -6,7 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .._destinations import DATA_SUFFIXES, PAGE_SUFFIXES, PLOT_SUFFIXES, require_destination, require_suffix
+from .._destinations import (
+    DATA_SUFFIXES,
+    PAGE_SUFFIXES,
+    PLOT_SUFFIXES,
+    TABLE_SUFFIXES,
+    require_destination,
+    require_suffix,
+)
 from .._errors import InputError
 from .._method.settings import Settings, as_lam_or_auto
 from .._version import __version__
@@ -31,7 +38,6 @@ _MAP_OPTIONS: dict[str, tuple[str, Callable[[str], Any], str, str]] = {
     "early_exaggeration": ("--early-exaggeration", float, "NUMBER", "the same, for the first iterations"),
     "n_components": ("--n-components", int, "N", "the number of axes of the map, 2 or 3"),
     "n_iter": ("--n-iter", int, "N", "the number of iterations"),
-    "flavor": ("--flavor", str, "RELEASE", "0.2 gives the method of that release"),
     "anchor": ("--anchor", Path, "OLD", "an .h5ad file or .zarr store with an earlier map, whose cells stay put"),
     "anchor_weight": ("--anchor-weight", float, "NUMBER", "how firmly they stay; 0 only turns the map to face alike"),
     "n_landmarks": ("--n-landmarks", int, "N", "fit this many cells, and place the others among them"),
@@ -43,6 +49,7 @@ _MAP_OPTIONS: dict[str, tuple[str, Callable[[str], Any], str, str]] = {
     "n_jobs": ("--threads", int, "N", "the number of threads (default: all cores)"),
 }
 _DEMO_OPTIONS = {"lam", "random_state", "n_jobs"}
+_PROJECTION_OPTIONS = {"key_added", "n_jobs"}
 PLOT_DPI = 150
 
 
@@ -58,44 +65,55 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     arguments.options = {name: value for name, value in vars(arguments).items() if name in (*_MAP_OPTIONS, "denoise")}
     as_lam_or_auto(arguments.options.get("lam", "auto"))
     Settings.checked(arguments.options)
-    anchor = arguments.options.get("anchor")
-    if anchor is None and ("anchor_weight" in arguments.options or arguments.anchor_basis is not None):
-        parser.error("--anchor-weight and --anchor-basis need --anchor")
-    inputs = [path for path in (arguments.input, anchor) if path is not None]
+    _require_company(parser, arguments)
 
-    if arguments.input is None:
-        asked = (
-            arguments.output,
-            arguments.topology,
-            arguments.check,
-            arguments.loops,
-            arguments.color,
-            arguments.gene_symbols,
-        )
-        if any(asked) or arguments.options.keys() - _DEMO_OPTIONS:
+    inputs = [path for path in (arguments.input, arguments.reference, arguments.options.get("anchor")) if path]
+    for path in inputs:
+        if not path.exists():
+            raise InputError(f"The input {path} does not exist.")
+        require_suffix(path, DATA_SUFFIXES)
+    outputs = [(arguments.output, DATA_SUFFIXES), *((path, PLOT_SUFFIXES) for path in plot_paths(arguments).values())]
+    outputs += [(arguments.report, PAGE_SUFFIXES), (arguments.coordinates, TABLE_SUFFIXES)]
+    spared = list(inputs)
+    for path, suffixes in outputs:
+        if path is not None:
+            require_destination(path, suffixes, spared, overwrite=arguments.overwrite)
+            spared.append(path)
+    return arguments
+
+
+def _require_company(parser: _Parser, arguments: argparse.Namespace) -> None:
+    """Refuse a flag that would do nothing beside the others."""
+    given = {name for name, value in vars(arguments).items() if value not in (None, []) and value is not False}
+    given = (given - {"options", "overwrite", "quiet"}) | arguments.options.keys()
+    if "input" not in given:
+        if given - _DEMO_OPTIONS - {"plot", "report"}:
             parser.error(
                 "these options need an input file; the demo takes only --lam, --seed, --threads, --plot and --report"
             )
-    else:
-        for path in inputs:
-            if not path.exists():
-                raise InputError(f"The input {path} does not exist.")
-            require_suffix(path, DATA_SUFFIXES)
-        if arguments.output is None:
-            parser.error("name the file to write with -o")
-        if arguments.color and arguments.plot is None and arguments.report is None:
-            parser.error("--color needs --plot or --report")
-        if arguments.gene_symbols is not None and not arguments.color:
-            parser.error("--gene-symbols needs --color")
-        if arguments.report is not None and arguments.options.get("n_components") == 3:
-            parser.error("--report draws 2-D maps only, so leave out --n-components 3, or use --plot")
-        require_destination(arguments.output, DATA_SUFFIXES, inputs, overwrite=arguments.overwrite)
-    others = [path for path in (*inputs, arguments.output) if path is not None]
-    for path in plot_paths(arguments).values():
-        require_destination(path, PLOT_SUFFIXES, others, overwrite=arguments.overwrite)
-    if arguments.report is not None:
-        require_destination(arguments.report, PAGE_SUFFIXES, others, overwrite=arguments.overwrite)
-    return arguments
+        return
+    if "output" not in given:
+        parser.error("name the file to write with -o")
+    if "reference" in given and given & (
+        {*arguments.options, "topology", "check", "loops", "report"} - _PROJECTION_OPTIONS
+    ):
+        parser.error("--reference takes no check, no report, and of the map's flags only --key-added and --threads")
+    for flags, needs, message in (
+        ({"labels", "basis", "layer"}, {"reference"}, "--labels, --basis and --layer need --reference"),
+        ({"anchor_weight", "anchor_basis"}, {"anchor"}, "--anchor-weight and --anchor-basis need --anchor"),
+        ({"color"}, {"plot", "report"}, "--color needs --plot or --report"),
+        ({"gene_symbols"}, {"color", "reference"}, "--gene-symbols needs --color or --reference"),
+        ({"cell_names"}, {"report"}, "--cell-names needs --report"),
+    ):
+        if given & flags and not given & needs:
+            parser.error(message)
+    if "report" in given and arguments.options.get("n_components") == 3:
+        parser.error("--report draws 2-D maps only, so leave out --n-components 3, or use --plot")
+
+
+def shared_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the options of the map that its checks take too."""
+    return {name: value for name, value in arguments.options.items() if name in ("random_state", "n_jobs")}
 
 
 def plot_paths(arguments: argparse.Namespace) -> dict[str, Path]:
@@ -113,7 +131,12 @@ def in_flags(message: str) -> str:
     message = re.sub(
         rf"(?<= )({names})=(?:'([^']*)'|(?=\d))", lambda found: f"{_MAP_OPTIONS[found[1]][0]} {found[2] or ''}", message
     )
-    return message.replace("denoise=False", "--no-denoise").replace(" gene_symbols=", " --gene-symbols ")
+    message = re.sub(
+        r"`(gene_symbols|layer|basis)`|(?<= )(gene_symbols|layer|basis)=",
+        lambda found: f"--{found[1] or found[2] + ' '}".replace("_", "-"),
+        message,
+    )
+    return message.replace("denoise=False", "--no-denoise").replace("cell_names=True", "--cell-names")
 
 
 def _parser() -> _Parser:
@@ -125,7 +148,8 @@ def _parser() -> _Parser:
     )
     parser.add_argument("input", nargs="?", type=Path, metavar="IN", help="an .h5ad file or .zarr store")
     parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="an .h5ad file or .zarr store to write")
-    parser.add_argument("--overwrite", action="store_true", help="replace OUT, the plots and the report if they exist")
+    parser.add_argument("--coordinates", type=Path, metavar="FILE", help="also write names and axes to a .csv file")
+    parser.add_argument("--overwrite", action="store_true", help="replace the files to be written if they exist")
     parser.add_argument("--quiet", action="store_true", help="print only warnings and errors")
     parser.add_argument("--version", action="version", version=__version__)
 
@@ -140,6 +164,18 @@ def _parser() -> _Parser:
 
     group.add_argument("--anchor-basis", default=None, metavar="KEY", help="the map in OLD, if not its g-SNE map")
 
+    group = parser.add_argument_group("new cells on a reference's map, in place of a new map")
+    group.add_argument("--reference", type=Path, metavar="REF", help="a saved reference, or a whole study with a map")
+    group.add_argument(
+        "--labels",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="carry over this column of its obs; may be repeated (default: all that make_reference stored)",
+    )
+    group.add_argument("--basis", metavar="KEY", help="the map in REF, if not its g-SNE map or its only one")
+    group.add_argument("--layer", metavar="KEY", help="the layer of IN that has the counts")
+
     group = parser.add_argument_group("checks and plots")
     group.add_argument("--topology", action="store_true", help="compare every map in the file with the data")
     group.add_argument("--check", metavar="GROUPBY", help="find the map's faults, by the groups in this column of obs")
@@ -147,11 +183,16 @@ def _parser() -> _Parser:
     group.add_argument("--plot", type=Path, metavar="FILE", help="draw the map to a .png, .pdf, .svg or .jpg file")
     group.add_argument("--report", type=Path, metavar="FILE", help="write the maps and their checks to one .html file")
     group.add_argument(
+        "--cell-names", action="store_true", help="put the cells' names into the report, whatever they are"
+    )
+    group.add_argument(
         "--color",
         action="append",
         default=[],
         metavar="KEY",
         help="colour by this column of obs, or gene; may be repeated",
     )
-    group.add_argument("--gene-symbols", metavar="COLUMN", help="the column of var that has the genes of --color")
+    group.add_argument(
+        "--gene-symbols", metavar="COLUMN", help="the column of var that names the genes of --color or REF"
+    )
     return parser

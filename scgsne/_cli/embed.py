@@ -8,9 +8,8 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .. import _scanpy, pl, tl
+from .. import tl
 from .._adata.read.catalog import Catalog
-from .._adata.read.colors import GeneSource, read_coloring
 from .._adata.read.graph import StoredGraph
 from .._adata.read.maps import read_groups
 from .._adata.read.results import (
@@ -19,16 +18,15 @@ from .._adata.read.results import (
     in_words,
     is_outdated,
 )
-from .._adata.read.subject import usual_maps
 from .._adata.store.output import Output
 from .._adata.store.records import kind_of, result_keys
 from .._errors import InputError, warn
 from .._evaluation.check import MAX_GROUPS
 from .._evaluation.judge import BASELINES
 from .._fast.sampling import sample_cells, stream
-from ..pl._canvas import save_figure
 from ..topology._order_complex import load_engine
-from .arguments import PLOT_DPI, plot_paths
+from .arguments import shared_options
+from .exports import Exports
 from .files import Writer, read_data, read_map
 
 _SAMPLED_CELLS = 1000
@@ -40,10 +38,7 @@ def embed_file(arguments: Namespace) -> None:
     if "anchor" in options:
         options = options | {"anchor": read_map(options["anchor"], arguments.anchor_basis, obsm_key)}
     adata = read_data(arguments.input)
-    if arguments.plot is not None or arguments.report is not None:
-        _scanpy.load()  # if it cannot start, say so before the work
-    for color in arguments.color:
-        read_coloring(adata, color, GeneSource(arguments.gene_symbols))
+    exports = Exports.prepared(adata, arguments)
     if "use_rep" not in options:
         _refuse_raw_counts(adata, options)
     checks = _Checks.prepared(adata, obsm_key, arguments)
@@ -64,18 +59,7 @@ def embed_file(arguments: Namespace) -> None:
         print(f"{held['n_held']:,} cells of the anchor moved by a median of {held['median_moved']:.1%} of its radius")
     for place in checks.records.values():
         print(in_words(adata.uns[place]))
-
-    for name, path in plot_paths(arguments).items():  # after writing, since scanpy's plots add colours to `uns`
-        try:
-            save_figure(_draw_map(adata, obsm_key, arguments) if name == "map" else checks.draw(name), path, PLOT_DPI)
-        except Exception as error:
-            raise InputError(f"The map is in {arguments.output}, but {path} could not be drawn: {error}") from error
-    if arguments.report is not None:
-        try:
-            checks.write_report(arguments)
-        except Exception as error:
-            raise InputError(f"The map is in {arguments.output}, but the report failed: {error}") from error
-        print(f"Wrote {arguments.report}")
+    exports.write(obsm_key)
 
 
 def _refuse_raw_counts(adata: AnnData, options: dict[str, Any]) -> None:
@@ -114,8 +98,7 @@ class _Checks:
             read_groups(adata.obs, arguments.check, None, MAX_GROUPS)
         if arguments.topology:
             load_engine("gudhi")
-        shared = {name: value for name, value in arguments.options.items() if name in ("random_state", "n_jobs")}
-        return cls(adata, key, arguments.check, records, shared)
+        return cls(adata, key, arguments.check, records, shared_options(arguments))
 
     @property
     def basis(self) -> str:
@@ -139,21 +122,7 @@ class _Checks:
                     f"`uns[{place!r}]` was kept, but describes an earlier map or earlier data. Renew it with --{kind}."
                 )
 
-    def write_report(self, arguments: Namespace) -> None:
-        bases = list(usual_maps(Catalog.of(self.adata), first=self.key)[0].values())
-        colors = {"color": arguments.color, "gene_symbols": arguments.gene_symbols}
-        pl.report(self.adata, arguments.report, bases=bases, groupby=self.groupby, **colors, **self.shared_options)
-
-    def draw(self, kind: str) -> Any:
-        return (pl.check_map if kind == "check" else pl.loops)(self.adata, self.basis, show=False)
-
 
 def _is_complete(embedding: Any) -> bool:
     """A map that only some cells are on should not fail a run that did not ask for it."""
     return bool(np.isfinite(np.asarray(embedding, np.float64)).all())
-
-
-def _draw_map(adata: AnnData, key: str, arguments: Namespace) -> Any:
-    projection = "3d" if adata.obsm[key].shape[1] == 3 else "2d"
-    colors = {"color": arguments.color or None, "gene_symbols": arguments.gene_symbols}
-    return pl.gsne(adata, basis=key, projection=projection, show=False, **colors)

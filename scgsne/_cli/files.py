@@ -7,13 +7,13 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, cast
+from unicodedata import normalize
 
 import anndata
 import h5py
@@ -22,8 +22,8 @@ import zarr
 from anndata import AnnData
 
 from .._adata.read.catalog import Catalog
-from .._destinations import is_zarr, replacing
-from .._errors import InputError
+from .._destinations import free_name, is_zarr, replacing, trial_folder
+from .._errors import InputError, warn
 
 
 def read_data(path: Path) -> AnnData:
@@ -74,8 +74,10 @@ class Writer:
         """Fail now, before there is a map to lose, on a disk that is too full or on names that cannot be written."""
         writer = cls(path, {} if is_zarr(path) else _compression(source))
         _require_space(source, path)
+        if clash := _clash_on_disk(adata, path):
+            raise InputError(f"{clash} Rename one, or write an .h5ad file.")
         with (
-            tempfile.TemporaryDirectory(prefix=".scgsne-", dir=path.resolve().parent) as folder,
+            trial_folder(path) as folder,
             warnings.catch_warnings(action="ignore"),  # the real write gives them again
         ):
             try:
@@ -85,8 +87,14 @@ class Writer:
         return writer
 
     def write(self, adata: AnnData) -> None:
-        with replacing(self.path) as draft:
+        clash = _clash_on_disk(adata, self.path)  # with a name that the run has added
+        path = free_name(self.path.with_suffix(".h5ad")) if clash else self.path
+        with replacing(path) as draft:
             self._write_apart(adata, draft)
+        if clash:
+            raise InputError(f"{clash} The map is in {path} instead.")
+        for place, first, second in _twins(adata) if is_zarr(path) else ():
+            warn(f"`{place}` has {first!r} and {second!r}, so a copy of {path} on Windows or macOS would be broken.")
 
     def _write_apart(self, adata: AnnData, draft: Path) -> None:
         """When the disk fills, HDF5 can crash and zarr's threads write on. Either would leave the draft behind.
@@ -127,6 +135,38 @@ class Writer:
             raise
         except Exception as error:
             raise OSError(_why_unwritten(error)) from error
+
+
+def _clash_on_disk(adata: AnnData, path: Path) -> str | None:
+    """zarr makes a folder of each name, and writes one over another if the disk does not tell them apart."""
+    for place, first, second in _twins(adata) if is_zarr(path) else ():
+        with trial_folder(path) as folder:
+            (folder / f"_{first}").mkdir()
+            if (folder / f"_{second}").exists():
+                return f"`{place}` has {first!r} and {second!r}, which are one name on the disk of {path}."
+    return None
+
+
+def _twins(entry: Any, place: str = "") -> Iterator[tuple[str, str, str]]:
+    """Yield the names that differ only as some disks ignore: in case, in how an accent is coded, or by a last dot."""
+    if isinstance(entry, AnnData):
+        for name in ("obs", "var", "obsm", "varm", "obsp", "varp", "layers", "uns"):
+            yield from _twins(getattr(entry, name), name)
+        for name in ("var", "varm") if entry.raw is not None else ():
+            yield from _twins(getattr(entry.raw, name), f"raw.{name}")
+        return
+    names: list[Any] = []
+    if isinstance(entry, pd.DataFrame):
+        names = [entry.index.name, *entry.columns]
+    elif isinstance(entry, Mapping):
+        names = list(entry)
+        for name in names:
+            yield from _twins(entry[name], f"{place}[{name!r}]")
+    seen: dict[str, str] = {}
+    for name in names:
+        is_plain = isinstance(name, str) and not set(name) & set("/\\")  # the rehearsal judges the others
+        if is_plain and (first := seen.setdefault(normalize("NFD", name).casefold().rstrip(". "), name)) != name:
+            yield place, first, name
 
 
 def _why_unwritten(error: BaseException) -> str:
