@@ -12,9 +12,10 @@ from .._adata.read.subject import Subject
 from .._fast.runtime.workers import serial_blas
 from .._fast.sampling import sample_cells, stream
 from .._looks import category_colors, heart, heights
-from .evidence import Evidence
+from .evidence import Evidence, JudgedMap
+from .findings import Finding
 from .packing import deflated, fine_step, pack, usual_range
-from .words import framed
+from .still import MISSING, Still
 
 N_NEIGHBORS = 14  # as in the checks
 _KEPT_SHARE = 0.25  # of a sample is set aside for the rare groups
@@ -36,6 +37,8 @@ class PackedCells:
     n_components: int
     variance_kept: float
     local_coloring: int  # its place among the colourings. The global score's and each loop's follow it.
+    legends: list[dict[str, Any]]  # the colourings, with what only their keys need
+    stills: list[Still]
 
     @classmethod
     def of(cls, subject: Subject, evidence: Evidence, max_cells: int, seed: int) -> Self:
@@ -46,19 +49,36 @@ class PackedCells:
         rows = sample_keeping_rare(labellings, max_cells, stream(seed, "report"))
         data, variance_kept = _rotated(subject.data[rows], seed)
         step = _reach(data, seed) * np.interp(data.size, (_FINE_VALUES, 10 * _FINE_VALUES), _STEPS)
+        legends = [*(_coloring(*named, rows) for named in colorings.items()), *_scores(evidence, rows), _distance()]
+        codes, places = evidence.labels.codes[rows], [framed(one.embedding[rows], one) for one in evidence.maps]
+        maps = [_map(judged, points, codes, rows) for judged, points in zip(evidence.maps, places, strict=True)]
+        stills = [Still.of(points, codes, legends[0], one["labels"]) for one, points in zip(maps, places, strict=True)]
+        local = sum(judged.local[rows] for judged in evidence.maps)
         payload = {
             "names": subject.cell_names and deflated(json.dumps([subject.cell_names[row] for row in rows]).encode()),
             "rows": None if subject.cell_names else pack(np.diff(rows, prepend=0), 1),
-            "maps": [
-                _map(judged.name, framed(judged.embedding[rows], judged.embedding), evidence.labels.codes[rows])
-                for judged in evidence.maps
-            ],
-            "colorings": [*(_coloring(*named, rows) for named in colorings.items()), *_scores(evidence, rows)],
+            "maps": maps,
+            "colorings": [{name: part for name, part in legend.items() if name != "key"} for legend in legends],
             "data": [pack(column, step) for column in data.T],
-            "distance": {"name": "Distance in the data", **_ramp(_DISTANCE_COLORS, "low"), "ends": ["near", "far"]},
+            "typical": int(np.argsort(local, kind="stable")[len(rows) // 2]),
             "n_neighbors": min(N_NEIGHBORS, len(rows) - 1),
         }
-        return cls(payload, rows, data.shape[1], variance_kept, len(colorings))
+        return cls(payload, rows, data.shape[1], variance_kept, len(colorings), legends, stills)
+
+    def card(self, finding: Finding, maps: list[JudgedMap]) -> dict[str, Any]:
+        """Return a finding as the page takes it: in the page's coordinates, and by the page's numbers for cells."""
+        shows = dict(finding.shows)
+        for name in shows.keys() & {"path", "at"}:
+            shows[name] = framed(shows[name], maps[shows["map"]]).round(5).tolist()
+        if "cells" in shows:
+            shows["cells"] = np.flatnonzero(np.isin(self.rows, shows["cells"])).tolist()
+        return {"title": finding.title, "note": finding.note, "mark": finding.mark, "facts": finding.facts, **shows}
+
+
+def framed(points: np.ndarray, judged: JudgedMap) -> np.ndarray:
+    """Return points of a map in the page's coordinates, where the map fills most of −1 to 1 at one scale."""
+    low, high = judged.bounds
+    return (points - (low + high) / 2) * 1.84 / ((high - low).max() or 1)
 
 
 def sample_keeping_rare(labellings: list[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
@@ -100,13 +120,15 @@ def _reach(data: np.ndarray, seed: int) -> float:
     return float(max(reach, 1e-5 * np.median(distances)) or 1e-5 * distances.max() or 1)  # copies have no reach
 
 
-def _map(name: str, points: np.ndarray, codes: np.ndarray) -> dict[str, Any]:
+def _map(judged: JudgedMap, points: np.ndarray, codes: np.ndarray, rows: np.ndarray) -> dict[str, Any]:
     members = pd.Series(codes).groupby(codes).indices
     largest_first = sorted(members.keys() - {-1}, key=lambda code: (-len(members[code]), code))
     width = max(np.ptp(usual_range(axis)) for axis in points.T) or 1
     step = width * (2**-15.9 if len(points) > 50_000 else 2**-20)
     return {
-        "name": name,
+        "name": judged.name,
+        "closest": width / 500,  # how far the reader can zoom in
+        "islands": pack(np.zeros(len(rows)), 1),
         "axes": [pack(axis, step) for axis in points.T],
         "labels": [{"code": int(code), "at": heart(points[members[code]]).round(4).tolist()} for code in largest_first],
     }
@@ -125,12 +147,16 @@ def _coloring(name: str, coloring: Coloring, rows: np.ndarray) -> dict[str, Any]
     if coloring.is_categorical:
         colors = category_colors(coloring.stored_colors, len(coloring.values.categories))
         labels = coloring.values[rows].remove_unused_categories()  # a subset must not name what it lacks
+        names, sizes = [str(category) for category in labels.categories], np.bincount(labels.codes[labels.codes >= 0])
+        colors = [colors[code][:7] for code in coloring.values.categories.get_indexer(labels.categories)]  # opaque
+        key: list[tuple[Any, ...]] = list(zip(range(len(names)), names, colors, sizes, strict=True))
         return {
             "name": name,
-            "categories": [str(category) for category in labels.categories],
-            "colors": [colors[code] for code in coloring.values.categories.get_indexer(labels.categories)],
-            "heights": heights(np.bincount(labels.codes[labels.codes >= 0])).tolist(),
+            "categories": names,
+            "colors": colors,
+            "heights": heights(sizes).tolist(),
             "values": [pack(np.where(labels.codes < 0, np.nan, labels.codes), 1)],
+            "key": key + [("NaN", "no value", MISSING, len(rows) - sizes.sum())] * bool(sizes.sum() < len(rows)),
         }
     values = coloring.values[rows]
     known = values[np.isfinite(values)]
@@ -143,8 +169,9 @@ def _coloring(name: str, coloring: Coloring, rows: np.ndarray) -> dict[str, Any]
         "name": name,
         "values": [pack(values, fine_step(values, 2**12))],
         "range": [low, high],
+        "ends": [f"{end:,.0f}" if 100 <= abs(end) < 1e9 else f"{end:.3g}" for end in (low, high)],
         "note": "Values beyond the ends have the colours of the ends." * bool(is_cut),
-        **_ramp("viridis", "high"),
+        **_ramp("viridis", "high", has_gaps=not np.isfinite(values).all()),
     }
 
 
@@ -174,16 +201,29 @@ def _scores(evidence: Evidence, rows: np.ndarray) -> list[dict[str, Any]]:
                 "range": [0, 360],
                 "ends": ["0°", "360°"],
                 "note": "The start and the direction are arbitrary.",
-                **_ramp(_ANGLE_COLORS, "none"),
+                **_ramp(_ANGLE_COLORS, "none", has_gaps=True),
             }
             for number, values in enumerate(angles, 1)
         ),
     ]
 
 
-def _ramp(colors: str | list[Any], on_top: str) -> dict[str, Any]:
+def _distance() -> dict[str, Any]:
+    """The page computes the values when a cell is picked."""
+    note = "From the picked cell. Click another cell to measure from that."
+    return {
+        "name": "Distance in the data",
+        "values": [],
+        "ends": ["near", "far"],
+        "note": note,
+        **_ramp(_DISTANCE_COLORS, "low"),
+    }
+
+
+def _ramp(colors: str | list[Any], on_top: str, *, has_gaps: bool = False) -> dict[str, Any]:
     from matplotlib import colormaps
     from matplotlib.colors import LinearSegmentedColormap, to_hex
 
     ramp = colormaps[colors] if isinstance(colors, str) else LinearSegmentedColormap.from_list("", colors)
-    return {"colors": [to_hex(ramp(share)) for share in np.linspace(0, 1, _SHADES)], "on_top": on_top}
+    shades = [to_hex(ramp(share)) for share in np.linspace(0, 1, _SHADES)]
+    return {"colors": shades, "on_top": on_top, "has_gaps": has_gaps}

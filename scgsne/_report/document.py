@@ -7,22 +7,23 @@ from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 
-import numpy as np
-
 from .._adata.read.subject import Subject
 from .._version import __version__
-from . import charts, words
+from . import charts, verdict
 from .cells import PackedCells
 from .evidence import Evidence
+from .findings import loop_findings, map_findings
 from .fit_methods import described_data
 from .methods import Methods
+from .still import on_still
 from .words import counted, listed
 
 HOW_TO_ADD = (
     "The sender can name other maps with bases=, other groups with groupby=, and more columns or genes with color=. "
     "Names of cells that are not bare barcodes or numbers go in with cell_names=True."
 )
-_SCRIPTS = ("cells.js", "map.js", "panels.js", "main.js")  # each after those that it imports
+_SCRIPTS = ("cells", "dots", "looks", "gestures", "map", "panels", "saving", "main")  # each after its imports
+_MOST_SUGGESTIONS = 500
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Report:
 
 
 def render(subject: Subject, evidence: Evidence, cells: PackedCells, title: str | None, caveats: list[str]) -> str:
-    """The template escapes all text. Only our own files and the library go in as they are."""
+    """The template escapes all text. Only our own files go in as they are."""
     from jinja2 import Environment, StrictUndefined
 
     names, n_cells, topology = [judged.name for judged in evidence.maps], len(subject.data), evidence.topology
@@ -52,39 +53,52 @@ def render(subject: Subject, evidence: Evidence, cells: PackedCells, title: str 
             *caveats,
             f"Not shown: {listed(subject.left_out, 5)}. A report takes the first three 2-D maps that have every cell.",
         ]
+    by_map = [map_findings(evidence, place, cells.local_coloring) for place in range(len(names))]
+    loops, pair_charts = loop_findings(evidence, cells.local_coloring + 2), charts.pair_charts(evidence.maps)
+    kinds = [*(kind for of_map in by_map for kind in of_map.values()), loops]
+    chosen = {finding: kind.key for kind in kinds for finding in kind.findings}
+    chosen |= {finding: "" for chart in pair_charts for *_, finding in chart.dots}
+    cards = [cells.card(finding, evidence.maps) | {"kind": key} for finding, key in chosen.items()]
+    searchable = [text for legend in cells.legends for text in (legend["name"], *legend.get("categories", ()))]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    return environment.from_string(_text("page/report.html")).render(
+    return environment.from_string(_text("report.html")).render(
         title=title or f"{listed(names)} of {n_cells:,} cells",
         subtitle=f"{n_cells:,} cells in {groups}. “The data” are {described_data(subject.representation.params)}.",
         names=names,
         caveats=caveats,
-        comparison=words.comparison(evidence),
-        verdicts=[words.verdict(evidence, place) for place in range(len(names))],
-        cells=cells.payload,
+        summary=verdict.summary(evidence),
+        verdicts=[verdict.verdict(evidence, place, of_map, loops) for place, of_map in enumerate(by_map)],
+        cells=cells.payload | {"findings": cards},
+        legends=cells.legends,
+        stills=cells.stills,
+        flags=[
+            [on_still(card["at"]) for card in cards if "at" in card and card["map"] == place]
+            for place in range(len(names))
+        ],
+        suggestions=list(dict.fromkeys(searchable))[:_MOST_SUGGESTIONS],
         sampling=_sampling(len(cells.rows), n_cells),
         distance_note=_distance_note(cells),
         examples=_examples(evidence, cells),
-        findings=[words.map_findings(evidence, place, cells.local_coloring) for place in range(len(names))],
-        loops=words.loop_findings(evidence, cells.local_coloring + 2),
-        scores=topology and words.scores(topology, len(names)),
+        findings=[of_map.values() for of_map in by_map],
+        loops=loops,
+        numbers={finding: number for number, finding in enumerate(chosen)},
+        scores=topology and verdict.scores(topology, len(names)),
         betti_key=list(zip(["the data", *names], charts.LINE_COLORS, strict=False)),
         betti_charts=topology and charts.betti_charts(topology),
-        pair_charts=charts.pair_charts(evidence.maps),
+        pair_charts=pair_charts,
         pairs_note=f" among the {charts.MOST_GROUPS} largest" * (n_groups > charts.MOST_GROUPS),
         methods=Methods.of(subject, evidence),
         holdings=holdings(subject, cells, names),
         how_to_add=HOW_TO_ADD,
         versions=listed([f"scgsne {__version__}", *(f"{name} {version(name)}" for name in ("scanpy", "anndata"))]),
-        style=_text("page/style.css"),
+        style=_text("style.css") + _text("viewer.css"),
         # One inline module, since a file on disk cannot import another.
-        script=re.sub(r"(?m)^import [^;]*;\n", "", "\n".join(_text(f"page/{name}") for name in _SCRIPTS)),
-        library=_text("vendor/regl-scatterplot.min.js"),
-        licences=_text("vendor/LICENSES.txt"),
+        script=re.sub(r"(?m)^import [^;]*;\n", "", "\n".join(_text(f"{name}.js") for name in _SCRIPTS)),
     )
 
 
 def _text(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")
+    return files(__package__).joinpath("page", name).read_text("utf-8")
 
 
 def _sampling(n_drawn: int, n_cells: int) -> str:
@@ -107,12 +121,11 @@ def _distance_note(cells: PackedCells) -> str:
 
 def _examples(evidence: Evidence, cells: PackedCells) -> list[tuple[str, int]]:
     """Return cells worth picking, by their places on the page."""
-    local = [judged.local[cells.rows] for judged in evidence.maps]
     worst = [
-        (f"Try the worst-placed cell on {judged.name}", int(scores.argmin()))
-        for judged, scores in zip(evidence.maps, local, strict=True)
+        (f"Try the worst-placed cell on {judged.name}", int(judged.local[cells.rows].argmin()))
+        for judged in evidence.maps
     ]
-    return [("Try a typical cell", int(np.argsort(sum(local), kind="stable")[len(cells.rows) // 2])), *worst]
+    return [("Try a typical cell", cells.payload["typical"]), *worst]
 
 
 def holdings(subject: Subject, cells: PackedCells, names: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """What the checks say of each map: as stored where that still holds, and else computed on one survey of the data."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from .. import _scanpy
 from .._adata.read.subject import Subject
 from .._errors import InputError, warn
 from .._evaluation.check import MapCheck
-from .._evaluation.judge import BASELINES, Judge, SamplingPlan, score_table
+from .._evaluation.judge import Judge, SamplingPlan, score_table
 from .._evaluation.loop_search import MIN_CELLS, LoopReport
 from .._evaluation.survey import Survey
 from .._fast.runtime.workers import Workers
@@ -32,6 +33,10 @@ class JudgedMap:
     pairs: pd.DataFrame
     scale: float
 
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        return np.array([self.embedding.min(axis=0), self.embedding.max(axis=0)], np.float64)
+
 
 @dataclass(frozen=True)
 class Loops:
@@ -46,7 +51,7 @@ class Loops:
 
 @dataclass(frozen=True)
 class Topology:
-    """The table has a row for each map in turn, and then for each baseline."""
+    """The table has a row for each map in turn, and then one for a random map."""
 
     summary: pd.DataFrame
     density: np.ndarray
@@ -119,11 +124,11 @@ def _topology(subject: Subject, survey: Survey, seed: int) -> Topology:
         record, names = stored.record, list(stored.names.values())
         betti = [shape["betti"] for shape in (record["data"], *(record["maps"][name] for name in names))]
         plan = (record["params"][option] for option in ("level", "n_samples", "sample_size", "order"))
-        return Topology(record["summary"].loc[[*names, *BASELINES]], record["density"], betti, *plan)
+        return Topology(record["summary"].loc[[*names, "random"]], record["density"], betti, *plan)
     judge = Judge(survey, SamplingPlan(random_state=seed))
     maps = {f"map {number}": embedding for number, embedding in enumerate(subject.maps.values())}  # no baseline's name
     verdicts = judge.verdicts(maps, progress=_scanpy.shows_progress())
     betti = [shape.betti.mean(axis=0) for shape in (judge.shape, *(verdicts[name].shape for name in maps))]
     n_samples, sample_size = judge.samples.shape
-    summary = pd.DataFrame(score_table(verdicts))
+    summary = pd.DataFrame(score_table({name: verdicts[name] for name in (*maps, "random")}))
     return Topology(summary, judge.shape.density, betti, judge.level, n_samples, sample_size, SamplingPlan.order)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from .._adata.read.subject import Subject
 from .._adata.store.records import kind_of, params_of
 from .._version import __version__
@@ -33,14 +35,16 @@ class Methods:
     @classmethod
     def of(cls, subject: Subject, evidence: Evidence) -> Self:
         sentences = [
-            map_methods(judged.name, subject.records[judged.key], subject.integrations[judged.key])
+            map_methods(judged.name, subject.records[judged.key], subject.integrations[judged.key], subject.graph_width)
             for judged in evidence.maps
         ]
         text = " ".join([*sentences, _check_methods(subject, evidence)])
         return cls(text, [reference for words, reference in _REFERENCES.items() if words in text])
 
 
-def map_methods(name: str, record: Mapping[str, Any], integration: str | None = None) -> str:
+def map_methods(
+    name: str, record: Mapping[str, Any], integration: str | None = None, graph_width: int | None = None
+) -> str:
     params = params_of(record)
     if kind_of(record) == "map" and "projected_on" in params:
         return (
@@ -50,11 +54,30 @@ def map_methods(name: str, record: Mapping[str, Any], integration: str | None = 
     if kind_of(record) == "map":
         return gsne_methods(name, record, integration)
     if "a" in params and "b" in params:
-        curve = f"a = {params['a']:.3g} and b = {params['b']:.3g}"
-        return f"The map {name} was made by UMAP (McInnes et al., 2018), with {curve}."
+        graph = f" The graph that is stored with it has n_neighbors = {graph_width}." if graph_width else ""
+        curve = _umap_curve(float(params["a"]), float(params["b"]))
+        return f"The map {name} was made by UMAP (McInnes et al., 2018), with {curve}.{graph}"
     if "perplexity" in params and "early_exaggeration" in params:
         return f"The map {name} was made by {TSNE}, at a perplexity of {params['perplexity']}."
     return f"The map {name} was supplied with the data [add how it was made]."
+
+
+def _umap_curve(a: float, b: float) -> str:
+    """scanpy records only the a and b that UMAP fits to `min_dist` and `spread`, so find the pair that gives them."""
+    from scipy.optimize import brentq, curve_fit
+
+    def fitted(min_dist: float) -> np.ndarray:
+        """At a spread of 1. Another spread only stretches the curve, which leaves b as it is."""
+        x = np.linspace(0, 3, 300)
+        return curve_fit(lambda x, a, b: 1 / (1 + a * x ** (2 * b)), x, np.exp(-np.maximum(x - min_dist, 0)))[0]
+
+    if a > 0 and fitted(-0.001)[1] < b < fitted(1.001)[1]:
+        ratio = brentq(lambda ratio: fitted(ratio)[1] - b, -0.001, 1.001)
+        spread = (fitted(ratio)[0] / a) ** (0.5 / b)
+        found = np.array([ratio * spread, spread])
+        if np.allclose(found, found.round(3), rtol=0, atol=5e-5):  # else a and b were given by hand
+            return "min_dist = {:g} and spread = {:g}".format(*found.round(3) + 0.0)
+    return f"a = {a:.3g} and b = {b:.3g}"
 
 
 def _check_methods(subject: Subject, evidence: Evidence) -> str:

@@ -56,3 +56,9 @@ def few():
     """Too few cells for the slow checks to take long."""
     points = clusters(40)
     return ad.AnnData(obs=pd.DataFrame(index=names(40)), obsm={"X_pca": points, "X_umap": points[:, :2]})
+
+
+@pytest.fixture(scope="session")
+def file(_checked, tmp_path_factory):
+    options = {"bases": ["good", "bad"], "color": ["batch", "depth", "CD3E"], "use_rep": "X_pca"}
+    return scgsne.pl.report(_checked, tmp_path_factory.mktemp("page") / "report.html", **options).path

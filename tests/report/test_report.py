@@ -22,7 +22,7 @@ from scgsne._report import cells, evidence
 from scgsne._report.methods import map_methods
 
 from ..helpers import clusters, saved_and_read, untouched
-from .conftest import study
+from .conftest import names, study
 
 
 def report(adata, path=None, **options):
@@ -78,7 +78,7 @@ def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(compute
     assert sorted(computed) == ["check", "check", "loops", "topology"]
     assert searched.count(adata.n_obs) == 1  # to confirm a loop, half of the cells are searched too
     assert page.path.read_text("utf-8") == page.html
-    good, bad = re.split(" bad [✓~✕]", section(page, "verdict"))
+    good, bad = section(page, "verdict").split(" bad ")
     assert "Do not" not in good
     assert "closes loop 1" in good
     assert all(fault in bad for fault in ["tears “A”", "“B” and “C” touch on the map", "does not close loop 1"])
@@ -87,8 +87,8 @@ def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(compute
 def test_fresh_checks_are_used_after_saving_too(checked, computed, tmp_path):
     page = report(saved_and_read(checked, tmp_path, "h5ad"), bases=["bad", "X_good"])
     assert computed == []
-    recall = checked.uns["topology"]["summary"].loc[["bad", "good", "shuffled", "random"], "recall"]
-    assert re.findall(r"(-?[\d.]+) ± [\d.]+", section(page, "scores"))[:4] == [f"{mean:.3f}" for mean in recall]
+    recall = checked.uns["topology"]["summary"].loc[["bad", "good", "random"], "recall"]
+    assert re.findall(r"(-?[\d.]+) ± [\d.]+", section(page, "scores"))[:3] == [f"{mean:.3f}" for mean in recall]
     assert "3 samples of 30" in section(page, "methods")
 
 
@@ -126,9 +126,9 @@ def test_a_check_that_no_longer_holds_is_computed_again(checked, computed, chang
 
 def test_a_map_of_noise_gets_no_approval(checked, computed):
     checked.obsm["X_noise"] = np.random.default_rng(0).normal(size=(700, 2))
-    verdict = section(report(checked, bases="noise"), "verdict")
-    assert "Do not trust where a cell lies" in verdict
-    assert "✓" not in verdict
+    page = report(checked, bases="noise")
+    assert "Do not trust where a cell lies" in section(page, "verdict")
+    assert 'aria-label="yes"' not in page.html
 
 
 def test_it_holds_only_what_was_asked_for_and_says_so(checked):
@@ -163,9 +163,9 @@ def test_wide_data_are_cut_to_their_first_components_and_it_says_so(few, monkeyp
 def test_a_sample_keeps_the_rare_groups_and_says_so(checked):
     checked.obs["clone"] = ["rare"] * 3 + ["common"] * 697
     page = report(checked, color="clone", max_cells=100)
-    names = json.loads(zlib.decompress(b64decode(payload(page)["names"])))
-    assert len(set(names)) == 100
-    assert names[:3] == ["cell 0", "cell 1", "cell 2"]
+    held = json.loads(zlib.decompress(b64decode(payload(page)["names"])))
+    assert len(set(held)) == 100
+    assert held[:3] == ["cell 0", "cell 1", "cell 2"]
     assert "A sample of 100 of the 700 cells" in section(page, "maps")
 
 
@@ -321,6 +321,31 @@ def test_the_methods_of_a_stored_map_are_its_releases(computed, number, release,
     assert "10.1162/neco_a_01504" in text
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "text"),
+    [  # the first three are what umap-learn's `find_ab_params` gives
+        (0.5830300203414425, 1.3341669924314914, "min_dist = 0.5 and spread = 1."),
+        (1.5769434602697652, 0.8950608778515733, "min_dist = 0.1 and spread = 1."),
+        (0.45399356382649175, 0.7904948506767444, "min_dist = 0 and spread = 2.5."),
+        (1, 1, "a = 1 and b = 1."),
+    ],
+)
+def test_umaps_methods_give_the_options_behind_what_scanpy_records(a, b, text):
+    assert f"{text} The graph that is stored with it has n_neighbors = 15" in map_methods(
+        "x", {"params": {"a": a, "b": b}}, None, 15
+    )
+
+
+def test_the_wrong_distances_of_one_group_are_one_finding_in_plain_words():
+    sizes = [6, *[30] * 8]
+    centres = np.column_stack([np.append(60, np.arange(8) % 3 * 8), np.append(60, np.arange(8) // 3 * 8)])
+    data = np.repeat(centres, sizes, axis=0) + np.random.default_rng(0).normal(0, 0.5, (246, 2))
+    drawn = data - np.repeat([[44, 44]] + [[0, 0]] * 8, sizes, axis=0)
+    obs = pd.DataFrame({"cell_type": np.repeat(list("xabcdefgh"), sizes)}, names(246))
+    cards = payload(report(ad.AnnData(obs=obs, obsm={"X_pca": data, "X_umap": drawn})))["findings"]
+    assert [card["title"] for card in cards if card["kind"] == "0-distances"] == ["x, too close to 8 groups"]
+
+
 def test_the_methods_claim_nothing_that_was_not_done(few):
     scgsne.tl.gsne(few, lam=0, n_iter=5)
     assert "made by t-SNE" in (text := map_methods("x", few.uns["gsne"]))
@@ -328,9 +353,7 @@ def test_the_methods_claim_nothing_that_was_not_done(few):
     query = scgsne.tl.project(few, few, key_added="new", copy=True)
     assert "placed on the fixed g-SNE map" in map_methods("x", query.uns["new"])
     old = pd.DataFrame(few.obsm["X_umap"], few.obs_names)[:30]
-    scgsne.tl.gsne(few, anchor=old, anchor_weight=2, density=1, flavor="0.2", n_iter=5)
+    scgsne.tl.gsne(few, anchor=old, anchor_weight=2, density=1, n_iter=5)
     text = map_methods("x", few.uns["gsne"])
-    assert all(
-        words in text for words in ["30 cells were held", "weight 2", "Narayan", "release 0.2", "earlier map and"]
-    )
+    assert all(words in text for words in ["30 cells were held", "weight 2", "Narayan"])
     assert "[add how it was made]" in map_methods("x", {"params": {"n_neighbors": 3}})

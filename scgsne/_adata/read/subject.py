@@ -44,6 +44,7 @@ class Subject:
     maps: dict[str, np.ndarray]
     records: dict[str, Mapping[str, Any]]  # of the tools that made the maps
     integrations: dict[str, str | None]  # of the stored graph that each g-SNE map was made on, such as bbknn
+    graph_width: int | None  # `n_neighbors` of the stored graph, if there is only one
     left_out: list[str]  # maps that were not asked for by name, and are not shown
     groupby: str | None
     groups: pd.Categorical | None
@@ -89,6 +90,7 @@ class Subject:
             maps=given.maps,
             records={key: catalog.records[key] for key in maps},
             integrations={key: _integration(adata, catalog.records[key]) for key in maps},
+            graph_width=_graph_width(adata),
             left_out=left_out,
             groupby=groupby,
             groups=groups,
@@ -123,6 +125,11 @@ def _integration(adata: AnnData, record: Mapping[str, Any]) -> str | None:
     key = params_of(record).get("neighbors_key") if kind_of(record) == "map" else None
     graph = StoredGraph.find(adata, key) if key in graph_keys(adata.uns) else None
     return None if graph is None else graph.integration
+
+
+def _graph_width(adata: AnnData) -> int | None:
+    graph = StoredGraph.find(adata, None) if graph_keys(adata.uns) == ["neighbors"] else None
+    return None if graph is None else graph.n_neighbors
 
 
 class _Stored:

@@ -1,5 +1,7 @@
 // The cells that the page holds, and what is computed from them. Nothing here touches the page.
 
+const PATH_REACH = 0.08; // of half the map: the cells this near to a path are its own
+
 async function inflate(base64) {
   const text = atob(base64), bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
@@ -20,13 +22,13 @@ async function unpack({ bytes, width, low, step, top, far }) {
 
 export async function load(json) {
   const all = (packed) => Promise.all(packed.map(unpack)), cells = JSON.parse(json);
-  let row = 0; // where the names are withheld, the cells go by their rows, which are stored as differences
+  let row = 0, data; // the data are the largest part, so they wait for the first pick
+  cells.rows &&= (await unpack(cells.rows)).map((step) => row += step); // they stand in for names that are withheld
   cells.names = cells.rows
-    ? Array.from(await unpack(cells.rows), (step) => `row ${row += step}`)
+    ? Array.from(cells.rows, (row) => `row ${row}`)
     : JSON.parse(new TextDecoder().decode(await inflate(cells.names)));
-  for (const map of cells.maps) [map.x, map.y] = await all(map.axes);
+  for (const map of cells.maps) [map.x, map.y, map.islands] = await all([...map.axes, map.islands]);
   for (const coloring of cells.colorings) coloring.values = await all(coloring.values);
-  let data; // the largest part, so it waits for the first pick
   cells.readData = () => data ??= all(cells.data);
   return cells;
 }
@@ -59,35 +61,30 @@ export function tally(cells, codes) {
   return [...counts].sort((a, b) => b[1] - a[1]);
 }
 
-// Each cell's place in a palette that ends in the two greys, and the order in which to draw the cells.
-export function paint(coloring, values, selected) {
-  const count = values.length, shades = coloring.colors.length, [low, high] = coloring.range ?? [];
-  const color = new Uint16Array(count), layers = Array.from({ length: shades + 2 }, () => []);
-  for (let turn = 0; turn < count; turn++) {
-    const cell = (turn * 15485863) % count; // a large prime mixes the cells, so that no batch hides another
-    const value = values[cell];
-    if (selected && !selected[cell]) {
-      color[cell] = shades + 1;
-      layers[0].push(cell);
-    } else if (Number.isNaN(value)) {
-      color[cell] = shades;
-      layers[1].push(cell);
-    } else if (coloring.categories) {
-      color[cell] = value;
-      layers[2 + coloring.heights[value]].push(cell);
-    } else {
-      const shade = Math.max(0, Math.min(shades - 1, Math.floor(shades * (value - low) / (high - low || 1))));
-      color[cell] = shade;
-      layers[2 + { high: shade, low: shades - 1 - shade, none: 0 }[coloring.on_top]].push(cell);
-    }
-  }
-  return { color, order: layers.flat() };
+// A finding lists its cells, or names groups, a path on a map, a colouring with a bound, or an island.
+export function cellsOf(finding, { names, maps, colorings }) {
+  const { cells, codes, path, island, coloring, below = Infinity, map } = finding, { x, y, islands } = maps[map ?? 0];
+  const where = (test) => cellsWhere(names.length, test);
+  if (cells) return cells;
+  if (codes) return where((cell) => codes.includes(colorings[0].values[0][cell]));
+  if (path) return where((cell) => path.some((at) => Math.hypot(x[cell] - at[0], y[cell] - at[1]) < PATH_REACH));
+  return where((cell) => coloring ? valuesOn(colorings[coloring], map)[cell] < below : islands[cell] === island);
 }
 
-// A spreadsheet would run "=…", and turn "007" or "1-2" into a number or a date. An apostrophe keeps them text.
-export function asCsv(names, areRows) {
-  if (areRows) return `row\r\n${names.map((name) => `${name.slice(4)}\r\n`).join("")}`;
-  const changes = /^\s|^[=+\-@'＝＋－＠]|^(?!(0|[1-9]\d{0,10})$)[\d.(][\d\s.,:/eE%()+-]*$/;
-  const quoted = (name) => `"${changes.test(name) ? "'" : ""}${name.replaceAll('"', '""')}"`;
-  return `\ufeff${["cell", ...names].map(quoted).join("\r\n")}\r\n`;
+// Returns categories of a colouring, a colouring or a cell. A whole name wins over a part of one.
+export function search(text, { colorings, names }) {
+  const lower = text.trim().toLowerCase();
+  const tests = [
+    (name) => name === text,
+    (name) => name.toLowerCase() === lower,
+    (name) => name.toLowerCase().includes(lower),
+  ];
+  for (const matches of tests) {
+    for (const coloring of colorings) {
+      const codes = (coloring.categories ?? []).flatMap((name, code) => matches(name) ? [code] : []);
+      if (codes.length) return { coloring, codes };
+    }
+    const coloring = colorings.find(({ name }) => matches(name)), cell = names.findIndex(matches);
+    if (coloring || cell >= 0) return { coloring, cell };
+  }
 }

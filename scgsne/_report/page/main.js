@@ -1,161 +1,231 @@
 // What the reader has chosen, and the controls that change it.
 
-import { asCsv, cellsWhere, distancesFrom, load, paint, valuesOn } from "./cells.js";
+import { cellsOf, cellsWhere, distancesFrom, load, search } from "./cells.js";
+import { listen } from "./gestures.js";
+import { paint } from "./looks.js";
 import { MapView } from "./map.js";
-import { annotations, byId, counted, document, download, legend, makeUp, saveImage } from "./panels.js";
+import { byId, counted, document, showPick, showSelection, showTip } from "./panels.js";
+import { saveImage, saveNames } from "./saving.js";
 
-const PATH_REACH = 0.08; // of half the map: the cells this near to a path are its own
+const PRINTED_SIDE = 400, PRINTED_RATIO = 4;
 
 const cells = await load(byId("cells").textContent), count = cells.names.length, [groups] = cells.colorings;
-const state = { coloring: groups, selection: null, pick: null };
-const shownColoring = () => state.pick?.coloring ?? state.coloring;
-let views = [], drawing = Promise.resolve(), turn = 0, legendOf;
+const distance = cells.colorings.at(-1), all = (selector) => [...document.querySelectorAll(selector)];
+// A selection has `cells`, and the `finding`, or the `coloring` and `codes`, that they came from. `lasso` is the last
+// one that was drawn by hand, which no click loses.
+const state = { coloring: groups, selection: null, pick: null, lasso: null };
+const legends = all(".legend"), boxes = all(".legend input");
+const placeOf = (control) => [cells.colorings[legends.indexOf(control.closest(".legend"))], +control.value];
+let selected; // the cells of the selection that are shown
 
-// The library takes one drawing at a time, so changes queue, and only the last is drawn.
 function update(changes) {
-  const { selection, pick } = Object.assign(state, changes), coloring = shownColoring(), mine = ++turn;
-  const selected = selection && new Uint8Array(count);
-  for (const cell of selection?.cells ?? []) selected[cell] = 1;
-  showPanels();
-  byId("maps").ariaBusy = true;
-  drawing = drawing.then(async () => {
-    if (mine !== turn) return;
-    await Promise.all(views.map((view, map) => {
-      view.marks = { picked: pick?.cell, neighbors: pick?.neighbors, labels: labelsOn(map) };
-      if (selection?.path && selection.map === map) view.marks.path = selection.path;
-      const painted = paint(coloring, valuesOn(coloring, map), selected);
-      return view.draw(coloring.colors, painted, selected, selection?.cells.length);
-    }));
-    byId("maps").ariaBusy = mine !== turn;
-  });
-}
-
-function labelsOn(map) {
-  const { selection } = state, coloring = shownColoring();
-  if (!byId("labels").checked || (coloring.categories && coloring !== groups)) return [];
-  const chosen = selection?.coloring === groups ? selection.codes : null;
-  return cells.maps[map].labels.filter(({ code }) => chosen?.includes(code) ?? true)
-    .map(({ code, at }) => ({ text: groups.categories[code], at, isRare: groups.heights[code] > 0 }));
-}
-
-function showPanels() {
-  const { selection, pick } = state, coloring = shownColoring();
-  byId("coloring").value = pick ? "distance" : cells.colorings.indexOf(coloring);
-  byId("distance-option").hidden = !pick;
-  byId("legend-title").textContent = coloring.name;
-  if (legendOf !== coloring) byId("legend").replaceChildren(...legend(legendOf = coloring, chooseCategory));
-  for (const button of byId("legend").querySelectorAll("button")) {
-    button.ariaPressed = selection?.coloring === coloring && selection.codes.includes(+button.value);
+  const { coloring, selection, pick } = Object.assign(state, changes), isShown = new Uint8Array(count).fill(1);
+  const hidden = boxes.filter((box) => !box.checked).map(placeOf),
+    hiddenOf = (column) => new Set(hidden.filter(([owner]) => owner === column).map(([, code]) => code));
+  for (const column of new Set(hidden.map(([owner]) => owner))) {
+    const codes = hiddenOf(column);
+    column.values[0].forEach((code, cell) => isShown[cell] &= !codes.has(code));
   }
-  byId("selection").hidden = !selection;
-  if (selection) {
-    const { length } = selection.cells, columns = new Set([groups, state.coloring].filter((one) => one.categories));
-    byId("selection-title").textContent = `${counted(length)} ${length === 1 ? "cell" : "cells"} selected`;
-    byId("selection-note").textContent = selection.note ?? "";
-    byId("selection-make-up").replaceChildren(...[...columns].map((column) => makeUp(selection.cells, column)));
-  }
-  byId("pick").hidden = !pick;
-  if (pick) {
-    byId("pick-cell").replaceChildren(...annotations(cells.names[pick.cell], pick.cell, [groups], 0));
-    byId("pick-title").textContent = `Its ${pick.neighbors.length} true neighbours`;
-    byId("pick-make-up").replaceChildren(makeUp(pick.neighbors, groups).lastChild);
-  }
+  selected = selection?.cells.filter((cell) => isShown[cell]);
+  const painted = coloring.values.map((values) => paint(coloring, values, isShown, selected));
+  const finding = selection?.finding, showsMarks = byId("marks").checked, hiddenGroups = hiddenOf(groups);
+  const isNamed = (code) =>
+    !hiddenGroups.has(code) && (selection?.coloring !== groups || selection.codes.includes(code));
+  views.forEach((view, map) =>
+    view.show(painted[map] ?? painted[0], {
+      picked: pick?.cell,
+      neighbors: pick?.neighbors ?? [],
+      path: (finding?.map === map && finding.path) || [],
+      flags: cells.findings.filter((one) => showsMarks && one.map === map && one.at),
+      labels: (showsMarks && (coloring === groups || !coloring.categories) ? view.map.labels : [])
+        .filter(({ code }) => isNamed(code))
+        .map(({ code, at }) => ({ text: groups.categories[code], at, isRare: groups.heights[code] > 0 })),
+    })
+  );
+  showPanels(count - isShown.reduce((sum, one) => sum + one));
 }
 
-function categoriesOf(coloring, codes) {
-  return { coloring, codes, cells: cellsWhere(count, (cell) => codes.includes(coloring.values[0][cell])) };
+function showPanels(nHidden) {
+  const { coloring, selection, pick, lasso } = state, place = cells.colorings.indexOf(coloring);
+  byId("coloring").value = place;
+  legends.forEach((legend, turn) => legend.hidden = turn !== place);
+  for (const button of legends[place].querySelectorAll("button")) {
+    button.setAttribute("aria-pressed", selection?.coloring === coloring && selection.codes.includes(+button.value));
+  }
+  byId("hidden-note").hidden = !nHidden;
+  byId("hidden-count").textContent = `${counted(nHidden)} hidden`;
+  byId("key-grey").hidden = !selection;
+  byId("key-flag").hidden = !views.some((view) => view.marks.flags.length);
+  showSelection(selected, selection?.finding, [...new Set([groups, coloring])].filter((column) => column.categories));
+  showPick(pick, cells.names, groups);
+  byId("by-distance").hidden = coloring === distance;
+  byId("answer").classList.toggle("rises", Boolean(pick || selection?.finding));
+  byId("help").hidden = Boolean(selection || pick);
+  byId("back").hidden = !lasso || selection === lasso;
+  byId("back").textContent = `Back to your ${counted(lasso?.cells.length ?? 0)}`;
+  const kin = kinOf(selection?.finding);
+  byId("steps").hidden = kin.length < 2;
+  byId("step").textContent = `${kin.indexOf(selection?.finding) + 1} of ${kin.length}`;
 }
 
-function chooseCategory(code, adds) {
-  const { coloring, selection } = state, before = selection?.coloring === coloring ? selection.codes : [];
+const kinOf = (finding) => cells.findings.filter(({ kind }) => kind && kind === finding?.kind);
+
+// A narrow screen shows one map at a time.
+function turnTo(map) {
+  views.forEach((view, turn) => view.figure.classList.toggle("behind", turn !== map));
+  all("[data-map]").forEach((tab, turn) => tab.setAttribute("aria-pressed", turn === map));
+}
+
+function choose(changes, inSight = changes.selection?.cells) {
+  update(changes);
+  if (inSight?.length) views.forEach((view) => view.reveal(inSight));
+}
+
+function unhide(test = () => true) {
+  for (const box of boxes) box.checked ||= test(...placeOf(box));
+}
+
+function chooseCategories(coloring, codes) {
+  unhide((owner, code) => owner === coloring && codes.includes(code));
+  const found = { coloring, codes, cells: cellsWhere(count, (cell) => codes.includes(coloring.values[0][cell])) };
+  choose({ coloring, selection: codes.length ? found : null, pick: null });
+}
+
+function clickCategory(coloring, code, adds) {
+  const before = state.selection?.coloring === coloring ? state.selection.codes : [];
   const others = before.filter((other) => !Object.is(other, code)), wasChosen = others.length < before.length;
-  const codes = adds ? (wasChosen ? others : [...others, code]) : wasChosen && !others.length ? [] : [code];
-  update({ selection: codes.length ? categoriesOf(coloring, codes) : null });
+  chooseCategories(
+    coloring,
+    adds ? (wasChosen ? others : [...others, code]) : wasChosen && !others.length ? [] : [code],
+  );
 }
 
-async function pickCell(cell) {
-  byId("maps").ariaBusy = true;
+const selectionOf = (finding) =>
+  finding
+    ? { finding, cells: cellsOf(finding, cells), ...(finding.codes && { coloring: groups, codes: finding.codes }) }
+    : null;
+
+function chooseFinding(finding) {
+  const coloring = cells.colorings[finding.coloring] ??
+    (finding.codes || state.coloring === distance ? groups : state.coloring);
+  unhide();
+  if (finding.map >= 0) turnTo(finding.map);
+  choose({ coloring, selection: selectionOf(finding), pick: null });
+}
+
+// With `map`, the cell's island on that map is chosen too, unless that would grey the distances out.
+async function pickCell(cell, { map, coloring = state.coloring } = {}) {
+  byId("maps").setAttribute("aria-busy", true);
   const { distances, neighbors, range } = distancesFrom(cell, await cells.readData(), cells.n_neighbors);
-  update({ selection: null, pick: { cell, neighbors, coloring: { ...cells.distance, values: [distances], range } } });
+  Object.assign(distance, { values: [distances], range });
+  const isItsIsland = (one) => map >= 0 && one.map === map && one.island === cells.maps[map].islands[cell];
+  const island = coloring !== distance && cells.findings.find(isItsIsland);
+  choose({ coloring, selection: selectionOf(island), pick: { cell, neighbors } }, [cell]);
+  byId("maps").setAttribute("aria-busy", false);
 }
 
-// `finding` names groups, or a loop, or a map's misplaced cells, or a path on a map.
-function showFinding({ codes, coloring: place = 0, below, map, path }, note) {
-  const coloring = cells.colorings[place], values = valuesOn(coloring, map);
-  const isOnPath = (cell) =>
-    path.some(([x, y]) => Math.hypot(cells.maps[map].x[cell] - x, cells.maps[map].y[cell] - y) < PATH_REACH);
-  const found = codes
-    ? categoriesOf(groups, codes)
-    : { cells: cellsWhere(count, path ? isOnPath : (cell) => values[cell] < (below ?? Infinity)) };
-  update({ coloring, pick: null, selection: { ...found, map, path, note } });
-  for (const view of views) view.lookAt([0, 0], 1);
-  byId("maps").scrollIntoView();
-  views[map ?? 0]?.stage.focus({ preventScroll: true });
+function chooseColoring(coloring) {
+  if (coloring === distance) pickCell(state.pick?.cell ?? cells.typical, { coloring });
+  else update({ coloring });
+}
+
+function find(text) {
+  const found = text.trim() ? search(text, cells) : {};
+  byId("not-found").hidden = Boolean(found);
+  if (found?.codes) chooseCategories(found.coloring, found.codes);
+  else if (found?.coloring) chooseColoring(found.coloring);
+  else if (found?.cell >= 0) {
+    unhide((owner, code) => Object.is(owner.values[0][found.cell], code));
+    pickCell(found.cell);
+  }
 }
 
 function hover(cell, map) {
-  const tip = byId("tip");
-  tip.hidden = cell === undefined;
-  for (const view of views) {
-    view.marks.hovered = cell;
-    view.drawMarks();
-  }
-  if (tip.hidden) return;
-  const colorings = state.pick ? [state.pick.coloring, ...cells.colorings] : cells.colorings;
-  tip.replaceChildren(...annotations(cells.names[cell], cell, colorings, map));
-  const [x, y] = views[map].pixelOf(cell), stage = views[map].stage.getBoundingClientRect();
-  const beside = (at, size, room) => `${Math.max(0, at + 14 + size > room ? at - 14 - size : at + 14)}px`;
-  tip.style.left = beside(stage.left + x, tip.offsetWidth, document.documentElement.clientWidth);
-  tip.style.top = beside(stage.top + y, tip.offsetHeight, document.documentElement.clientHeight);
+  byId("tip").hidden = cell === undefined;
+  for (const view of views) if (view.marks.hovered !== cell) view.mark({ hovered: cell });
+  if (cell === undefined) return;
+  const [x, y] = views[map].pixelOf(cell), { left, top } = views[map].stage.getBoundingClientRect();
+  showTip(cells.names[cell], cell, cells.colorings.slice(0, state.pick ? undefined : -1), map, [left + x, top + y]);
 }
 
-function makeViews() {
-  const renderer = document.createElement("canvas").getContext("webgl") && globalThis.reglScatterplot.createRenderer();
-  if (!renderer?.isSupported) {
-    document.body.classList.add("no-webgl");
-    return [];
-  }
-  globalThis.addEventListener("resize", renderer.refresh);
-  return [...document.querySelectorAll("figure.map")].map((figure, map) => {
-    figure.querySelector(".save").addEventListener("click", () => saveImage(views[map], shownColoring()));
-    return new MapView(figure, cells.maps[map], renderer, {
-      hover: (cell) => hover(cell, map),
-      pick: pickCell,
-      select: (found) => update({ selection: found.length ? { cells: found.toSorted((a, b) => a - b) } : null }),
-      move: (moved) => {
-        hover();
-        views.forEach((view) => view !== moved && view.follow(moved));
-      },
-    });
+const views = all("figure.map").map((figure, map) => {
+  const view = new MapView(
+    figure,
+    cells.maps[map],
+    () => views.forEach((other) => other !== view && other.follow(view)),
+  );
+  figure.querySelector(".save").addEventListener("click", () => saveImage(view, state.coloring));
+  listen(view, {
+    isLassoing: () => byId("drag").value === "lasso",
+    hover: (cell) => hover(cell, map),
+    click: (cell) => pickCell(cell, { map }).then(() => hover()),
+    flag: chooseFinding,
+    lasso: (found) => {
+      if (found.length) state.lasso = { cells: found };
+      if (found.length) choose({ selection: state.lasso });
+    },
   });
-}
-
-function findCell(event) {
-  event.preventDefault();
-  const input = byId("find"), exact = cells.names.indexOf(input.value);
-  const cell = exact >= 0 ? exact : cells.names.findIndex((name) => name.includes(input.value.trim()));
-  byId("not-found").hidden = cell >= 0;
-  if (cell >= 0) pickCell(cell);
-}
+  return view;
+});
 
 const on = (id, type, listener) => byId(id).addEventListener(type, listener);
-const clear = () => update({ selection: null, pick: null });
-views = makeViews();
-on("coloring", "change", ({ target }) => update({ coloring: cells.colorings[target.value], pick: null }));
-on("labels", "change", () => update({}));
-on("drag", "change", ({ target }) => views.forEach((view) => view.plot.set({ mouseMode: target.value })));
-on("finder", "submit", findCell);
-on("clear-selection", "click", () => update({ selection: null }));
-on("clear-pick", "click", () => update({ pick: null }));
-on("maps", "keydown", ({ key }) => key === "Escape" && clear());
-on("save-names", "click", () => {
-  const names = state.selection.cells.map((cell) => cells.names[cell]);
-  download(new Blob([asCsv(names, cells.rows)], { type: "text/csv" }), "cells.csv");
+const withoutPick = () => ({ pick: null, coloring: state.coloring === distance ? groups : state.coloring });
+const step = (by) => {
+  const { finding } = state.selection, kin = kinOf(finding);
+  chooseFinding(kin.at((kin.indexOf(finding) + by) % kin.length));
+};
+on("coloring", "change", ({ target }) => chooseColoring(cells.colorings[target.value]));
+on("marks", "change", () => update({}));
+on("find", "keydown", ({ key, target }) => key === "Enter" && find(target.value));
+on("find", "input", ({ inputType = "insertReplacementText", target }) => {
+  find(inputType === "insertReplacementText" ? target.value : ""); // a suggestion needs no Enter
 });
-on("select-methods", "click", () => globalThis.getSelection().selectAllChildren(byId("methods-text")));
-document.addEventListener("click", ({ target }) => {
-  const source = target.closest("[data-finding]"), example = target.closest("[data-pick]");
-  if (source) showFinding(JSON.parse(source.dataset.finding), source.dataset.note);
-  if (example) pickCell(+example.dataset.pick).then(() => byId("maps").scrollIntoView());
+on("legends", "change", () => update({}));
+on("legends", "click", ({ target, shiftKey }) => {
+  const button = target.closest(".legend button");
+  if (button) clickCategory(...placeOf(button), shiftKey);
 });
+on("show-all", "click", () => {
+  unhide();
+  update({});
+});
+on("by-distance", "click", () => chooseColoring(distance));
+on("previous", "click", () => step(-1));
+on("next", "click", () => step(1));
+on("back", "click", () => choose({ selection: state.lasso }));
+on("clear-selection", "click", () => update({ selection: null, ...withoutPick() }));
+on("clear-pick", "click", () => update(withoutPick()));
+on("maps", "keydown", ({ key }) => key === "Escape" && update({ selection: null, ...withoutPick() }));
+on(
+  "save-names",
+  "click",
+  () => saveNames(cells.rows ? "row" : "cell", selected.map((cell) => `${cells.rows?.[cell] ?? cells.names[cell]}`)),
+);
+// The clipboard's newer interface is closed to a page in a notebook's frame.
+on("copy", "click", () => {
+  globalThis.getSelection().selectAllChildren(byId("methods-text"));
+  byId("copied").textContent = document.execCommand("copy") ? "Copied, with the references." : "Press Ctrl+C to copy.";
+});
+document.addEventListener("click", (event) => {
+  const { finding, pick, map } = event.target.closest("[data-finding], [data-pick], [data-map]")?.dataset ?? {};
+  if (map) turnTo(+map);
+  if (!finding && !pick) return;
+  event.preventDefault();
+  if (finding) chooseFinding(cells.findings[finding]);
+  else pickCell(+pick, { coloring: distance });
+  byId("viewer").scrollIntoView();
+  views[cells.findings[finding]?.map ?? 0].stage.focus({ preventScroll: true });
+});
+// No frame is drawn between this event and the printout, which also shows the maps that a narrow screen keeps behind.
+globalThis.addEventListener("beforeprint", () => {
+  for (const view of views) {
+    view.drawCells(view.canvas, PRINTED_SIDE, PRINTED_RATIO);
+    view.drawMarks(view.overlay, PRINTED_SIDE, PRINTED_RATIO);
+  }
+});
+globalThis.addEventListener("afterprint", () => views.forEach((view) => view.redraw()));
+
+document.body.classList.add("live");
+turnTo(0);
 update({});
+globalThis.requestAnimationFrame(() => byId("maps").setAttribute("aria-busy", false));

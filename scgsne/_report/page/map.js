@@ -1,181 +1,198 @@
-// One map: the cells in WebGL, and on a second canvas the names and marks above them.
+// One map in its square: where it looks, what lies where, and its two canvases, for the cells and for the marks.
 
 import { cellsWhere } from "./cells.js";
+import { drawDots, gathered } from "./dots.js";
+import { drawFlag, drawLabels, drawLine, drawRing, FLAG_RADIUS, INK, NEIGHBOR } from "./looks.js";
 
-export const FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif";
-export const INK = "#1b2430", MISSING = "#b9bec6";
-const UNSELECTED = "#e3e5e9", MOST_LABELS = 40, LABELS_IN_A_CROWD = 12, LONGEST_LABEL = 28;
-const PANS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
-const ZOOMS = { "+": 1 / 1.5, "=": 1 / 1.5, "-": 1.5 };
+const WHOLE = { x: 0, y: 0, reach: 1 }; // the middle of the view, and how far from it the edges are
+const LONGEST_LABEL = 28, STRAY_SHARE = 0.02, FOLLOWED_CELLS = 4000;
+const MANY_CELLS = 40_000, AT_REST = 150; // so many are drawn coarsely until the map has been still for so many ms
 
-export const shortened = (text) => text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL - 1)}…` : text;
-const median = (values) => Float64Array.from(values).sort()[values.length >> 1];
+const clamped = (value, low, high) => Math.max(low, Math.min(high, value));
+const shortened = (text) => text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL - 1)}…` : text;
 
 export class MapView {
-  marks = {};
+  camera = WHOLE;
+  marks = { labels: [], flags: [], neighbors: [], path: [], lasso: [] };
+  #isStale = true;
+  #frame;
+  #moving;
 
-  // `on` is told of hover(cell), pick(cell), select(cells) and move(view).
-  constructor(figure, map, renderer, on) {
-    Object.assign(this, { figure, map, stage: figure.querySelector(".stage") });
+  // `onMove` is told when the reader moves this map.
+  constructor(figure, map, onMove) {
+    Object.assign(this, { figure, map, onMove, stage: figure.querySelector(".stage") });
     [this.canvas, this.overlay] = figure.querySelectorAll("canvas");
-    this.plot = globalThis.reglScatterplot.create({
-      renderer,
-      canvas: this.canvas,
-      syncEvents: true,
-      backgroundColor: "#ffffff",
-      lassoColor: INK,
-      colorBy: "valueA",
-      sizeBy: "valueB",
-      opacity: 0.9,
-      pointSizeMouseDetection: 8,
-      pointSizeSelected: 1,
-      actionKeyMap: { lasso: "shift" },
-    });
-    this.#listen(on);
+    for (const canvas of [this.canvas, this.overlay]) canvas.addEventListener("contextrestored", () => this.redraw());
+    new globalThis.ResizeObserver(() => this.redraw()).observe(this.stage);
   }
 
-  #listen(on) {
-    const { plot, stage } = this;
-    let inLasso = false, hasLassoed = false;
-    stage.addEventListener("pointerdown", () => hasLassoed = false);
-    stage.addEventListener("pointerleave", () => on.hover());
-    plot.subscribe("pointover", on.hover);
-    plot.subscribe("pointout", () => on.hover());
-    plot.subscribe("lassoStart", () => inLasso = true);
-    plot.subscribe("lassoEnd", ({ coordinates }) => {
-      [inLasso, hasLassoed] = [false, coordinates.length > 2];
-      if (hasLassoed) on.select(plot.get("selectedPoints"));
-      plot.deselect();
-    });
-    plot.subscribe("select", ({ points }) => {
-      if (inLasso) return;
-      if (!hasLassoed) on.pick(points[0]); // a lasso that ends where it began is also a click
-      plot.deselect();
-    });
-    plot.subscribe("drawing", () => {
-      this.drawMarks();
-      if (this.#view() !== this.knownView) {
-        this.knownView = this.#view();
-        on.move(this);
-      }
-    });
-    this.knownView = this.#view();
-    for (const button of this.figure.querySelectorAll("[data-key]")) {
-      button.addEventListener("click", () => this.#press(button.dataset.key, on));
+  get side() {
+    return this.stage.clientWidth;
+  }
+
+  lookAt({ x, y, reach }) {
+    this.camera = { x: clamped(x, -1, 1), y: clamped(y, -1, 1), reach };
+    if (this.map.x.length > MANY_CELLS) {
+      clearTimeout(this.#moving);
+      this.#moving = setTimeout(() => {
+        this.#moving = undefined;
+        this.redraw();
+      }, AT_REST);
     }
-    stage.addEventListener("keydown", (event) => {
-      if (!event.ctrlKey && !event.metaKey && !event.altKey && this.#press(event.key, on)) event.preventDefault();
-    });
+    this.redraw();
   }
 
-  #press(key, on) {
-    const [[x, y], reach] = this.camera;
-    if (key in PANS) this.lookAt([x + PANS[key][0] * reach / 5, y + PANS[key][1] * reach / 5], reach);
-    else if (key in ZOOMS) this.lookAt([x, y], reach * ZOOMS[key]);
-    else if (key === "0") this.lookAt([0, 0], 1);
-    else if (key === "Enter") on.pick(this.#nearest(x, y));
-    else if (key === "s") on.select(this.#cellsInView());
-    else return false;
-    return true;
+  reset() {
+    this.lookAt(WHOLE);
+    this.onMove();
   }
 
-  #cellsInView() {
-    const [[x, y], reach] = this.camera, { map } = this, across = reach * this.canvas.width / this.canvas.height;
-    return cellsWhere(map.x.length, (cell) => Math.abs(map.x[cell] - x) < across && Math.abs(map.y[cell] - y) < reach);
+  // Takes what lies at one pixel to another, and magnifies it.
+  move(from, to, factor = 1) {
+    const reach = clamped(this.camera.reach / (factor || 1), this.map.closest, 1), [x, y] = this.#placeOf(from);
+    if (factor < 1 && reach === 1) return this.reset();
+    this.lookAt({ x: x - (2 * to[0] / this.side - 1) * reach, y: y + (2 * to[1] / this.side - 1) * reach, reach });
+    this.onMove();
   }
 
-  #nearest(x, y) {
-    const away = (cell) => (this.map.x[cell] - x) ** 2 + (this.map.y[cell] - y) ** 2;
-    return this.map.x.reduce((best, _, cell) => away(cell) < away(best) ? cell : best, 0);
-  }
-
-  // The middle of the view, and how far from it the top edge is.
-  get camera() {
-    const view = this.plot.get("cameraView");
-    return [[-view[12] / view[0], -view[13] / view[5]], 1 / view[5]];
-  }
-
-  #view = () => this.camera.flat().join();
-
-  lookAt([x, y], reach) {
-    const zoom = 1 / reach;
-    this.plot.set({ cameraView: [zoom, 0, 0, 0, 0, zoom, 0, 0, 0, 0, 1, 0, -x * zoom, -y * zoom, 0, 1] });
-  }
-
-  // Maps have their own coordinates. So as another zooms in, this one heads for the cells that the other shows.
+  // Maps have their own coordinates, so this one frames the cells that the other shows.
   follow(other) {
-    const [[x, y], reach] = other.camera, shown = [], stride = Math.ceil(this.map.x.length * reach ** 2 / 5000);
-    for (let cell = 0; cell < this.map.x.length; cell += stride) {
-      if (Math.abs(other.map.x[cell] - x) < reach && Math.abs(other.map.y[cell] - y) < reach) shown.push(cell);
-    }
-    if (reach < 1 && !shown.length) return;
-    const middle = (map, axis) => median(shown.map((cell) => map[axis][cell]));
-    const shift = (axis) => reach < 1 ? (1 - reach ** 2) * (middle(this.map, axis) - middle(other.map, axis)) : 0;
-    this.lookAt([x + shift("x"), y + shift("y")], reach);
-    this.knownView = this.#view();
+    const cells = other.cellsInView();
+    if (other.camera.reach >= 1) this.lookAt(WHOLE);
+    else if (cells.length) this.lookAt(this.#framing(cells, other.camera.reach));
   }
 
-  async draw(colors, { color, order }, selected, nSelected) {
-    const { plot, map: { x, y } } = this;
-    const size = Math.max(1.4, Math.min(6, 0.65 * this.stage.clientHeight / Math.sqrt(x.length)));
-    const few = Math.max(size, Math.min(6, 60 / Math.sqrt(nSelected || 1))); // a few selected cells must show
-    plot.set({ pointColor: [...colors, MISSING, UNSELECTED], pointSize: [size, few] });
-    const kinds = { zDataType: "categorical", wDataType: "categorical" };
-    const spatialIndex = plot.get("isPointsDrawn") ? plot.get("spatialIndex") : undefined;
-    const points = { x, y, z: color, w: selected ?? new Uint8Array(x.length) };
-    plot.set({ pointOrder: order });
-    await plot.draw(points, { ...kinds, spatialIndex });
+  // Moves only if some of the cells are out of sight, and never closer.
+  reveal(cells) {
+    if (!cells.every((cell) => this.#sees(cell))) this.lookAt(this.#framing(cells, this.camera.reach, 0));
   }
 
-  pixel(x, y) {
-    const [middle, reach] = this.camera, { clientWidth: width, clientHeight: height } = this.stage;
-    return [width / 2 + (x - middle[0]) / reach * height / 2, height / 2 - (y - middle[1]) / reach * height / 2];
+  #framing(cells, leastReach, strayShare = STRAY_SHARE) {
+    const stride = strayShare ? Math.ceil(cells.length / FOLLOWED_CELLS) : 1;
+    const some = cells.filter((_, turn) => turn % stride === 0), strays = Math.floor(strayShare * some.length);
+    const [across, up] = [this.map.x, this.map.y].map((axis) => {
+      const sorted = Float64Array.from(some, (cell) => axis[cell]).sort();
+      return [sorted[strays], sorted.at(-1 - strays)];
+    });
+    const reach = clamped(0.56 * Math.max(across[1] - across[0], up[1] - up[0]), leastReach, 1);
+    const [x, y] = [across, up].map(([low, high]) => clamped((low + high) / 2, reach - 1, 1 - reach));
+    return { x, y, reach };
   }
 
-  pixelOf(cell) {
-    return this.pixel(this.map.x[cell], this.map.y[cell]);
+  #placeOf([across, down]) {
+    const { camera: { x, y, reach }, side } = this;
+    return [x + (2 * across / side - 1) * reach, y - (2 * down / side - 1) * reach];
   }
 
-  drawMarks() {
-    const { labels = [], neighbors = [], path = [], picked, hovered } = this.marks, pen = this.overlay.getContext("2d");
-    Object.assign(this.overlay, { width: this.canvas.width, height: this.canvas.height });
-    pen.scale(globalThis.devicePixelRatio, globalThis.devicePixelRatio);
-    const stroke = (color, width, trace) => {
-      pen.beginPath();
-      trace();
-      for (const [strokeStyle, lineWidth] of [["#fff", width + 1.5], [color, width]]) {
-        Object.assign(pen, { strokeStyle, lineWidth, lineJoin: "round" }).stroke();
+  #pixel([across, up], side = this.side) {
+    const { x, y, reach } = this.camera;
+    return [side / 2 * (1 + (across - x) / reach), side / 2 * (1 - (up - y) / reach)];
+  }
+
+  pixelOf(cell, side = this.side) {
+    return this.#pixel([this.map.x[cell], this.map.y[cell]], side);
+  }
+
+  #sees(cell) {
+    const { x, y, reach } = this.camera;
+    return Math.abs(this.map.x[cell] - x) <= reach && Math.abs(this.map.y[cell] - y) <= reach;
+  }
+
+  #cellsWhere(test) {
+    const { isShown } = this.painted;
+    return cellsWhere(isShown.length, (cell) => isShown[cell] && test(cell));
+  }
+
+  cellsInView() {
+    return this.#cellsWhere((cell) => this.#sees(cell));
+  }
+
+  // A cell is inside if a line from it to the right crosses the outline an odd number of times.
+  cellsInside(outline) {
+    const corners = outline.map((pixel) => this.#placeOf(pixel)), { x, y } = this.map;
+    const [xs, ys] = [0, 1].map((axis) => Float64Array.from(corners, (corner) => corner[axis]));
+    return this.#cellsWhere((cell) => {
+      let isInside = false;
+      for (let a = 0, b = xs.length - 1; a < xs.length; b = a++) {
+        if (ys[a] > y[cell] === ys[b] > y[cell]) continue;
+        if (x[cell] < xs[a] + (y[cell] - ys[a]) / (ys[b] - ys[a]) * (xs[b] - xs[a])) isInside = !isInside;
       }
-    };
-    const ring = (cell, radius, color, width) =>
-      stroke(color, width, () => pen.arc(...this.pixelOf(cell), radius, 0, 2 * Math.PI));
-    this.#drawLabels(pen, labels);
-    stroke(INK, 2, () => path.forEach(([x, y]) => pen.lineTo(...this.pixel(x, y))));
-    const spokes = neighbors.flatMap((cell) => [picked, cell]);
-    stroke("#0072b2", 0.9, () => spokes.forEach((cell) => pen.lineTo(...this.pixelOf(cell))));
-    for (const cell of neighbors) ring(cell, 4, "#0072b2", 1.5);
-    if (picked !== undefined) ring(picked, 7, INK, 2.5);
-    if (hovered !== undefined) ring(hovered, 6, INK, 1.5);
+      return isInside;
+    });
   }
 
-  // A name that would cover another waits until the reader zooms in.
-  #drawLabels(pen, labels) {
-    Object.assign(pen, { font: `600 11.5px ${FONT}`, textAlign: "center", textBaseline: "middle", lineJoin: "round" });
-    Object.assign(pen, { strokeStyle: "#ffffffd9", lineWidth: 3, fillStyle: INK });
-    const taken = [], { clientWidth: width, clientHeight: height } = this.stage;
-    const inView = labels.filter(({ at }) =>
-      this.pixel(...at).every((pixel, axis) => pixel > 0 && pixel < [width, height][axis])
+  cellAt(pixel, within) {
+    const [x, y] = this.#placeOf(pixel);
+    let nearest, least = (2 * within * this.camera.reach / this.side) ** 2;
+    this.#cellsWhere((cell) => {
+      const away = (this.map.x[cell] - x) ** 2 + (this.map.y[cell] - y) ** 2;
+      if (away <= least) [nearest, least] = [cell, away];
+    });
+    return nearest;
+  }
+
+  // A flag stands beside its cells, so as not to hide them.
+  #flagPixel({ at }, side) {
+    const [x, y] = this.#pixel(at, side);
+    return [x + 1.3 * FLAG_RADIUS, y + 1.3 * FLAG_RADIUS];
+  }
+
+  flagAt([x, y]) {
+    const isHit = ([across, down]) => Math.hypot(across - x, down - y) < FLAG_RADIUS + 3;
+    return this.marks.flags.findLast((flag) => isHit(this.#flagPixel(flag, this.side)));
+  }
+
+  show(painted, marks) {
+    const layers = [painted.rest, painted.outlined, painted.colored].map((cells) =>
+      gathered(cells, this.map, painted.color)
     );
-    for (const { text, at, isRare } of inView.length > MOST_LABELS ? inView.slice(0, LABELS_IN_A_CROWD) : inView) {
-      const [across, down] = this.pixel(...at), half = pen.measureText(shortened(text)).width / 2 + 2;
-      const x = Math.max(half, Math.min(width - half, across));
-      const isFree = (y) =>
-        y > 7 && !taken.some((box) => Math.abs(box.x - x) < box.half + half && Math.abs(box.y - y) < 13);
-      const y = (isRare ? [down - 12, down + 12] : [down]).find(isFree);
-      if (y === undefined) continue;
-      taken.push({ x, y, half });
-      pen.strokeText(shortened(text), x, y);
-      pen.fillText(shortened(text), x, y);
-    }
+    Object.assign(this, { painted, layers }).mark(marks);
+    this.redraw();
+  }
+
+  redraw() {
+    this.#isStale = true;
+    this.mark({});
+  }
+
+  // Changes wait for the next frame, so that only the last is drawn.
+  mark(changes) {
+    Object.assign(this.marks, changes);
+    this.#frame ??= globalThis.requestAnimationFrame(() => {
+      this.#frame = undefined;
+      if (!this.side) return;
+      if (this.#isStale) this.drawCells(this.canvas, this.side, this.#moving ? 1 : globalThis.devicePixelRatio);
+      this.#isStale = false;
+      this.drawMarks(this.overlay, this.side, globalThis.devicePixelRatio);
+    });
+  }
+
+  drawCells(canvas, side, ratio) {
+    const { color, palette, isFew } = this.painted, [rest, outlined, colored] = this.layers;
+    const usual = clamped(0.34 * side / Math.sqrt(color.length), 0.6, 3) / Math.sqrt(this.camera.reach);
+    const radius = ratio * Math.min(usual, 4);
+    const chosen = isFew ? Math.max(radius, ratio * Math.min(3, 30 / Math.sqrt(colored.x.length))) : radius;
+    canvas.width = canvas.height = Math.round(side * ratio);
+    drawDots(canvas, this.camera, [
+      { ...rest, palette, radius },
+      { ...outlined, palette: palette.map(() => INK), radius: chosen + ratio },
+      { ...colored, palette, radius: chosen, ...(outlined.x.length && { opacity: 1 }) },
+    ]);
+  }
+
+  drawMarks(canvas, side, ratio, named = shortened) {
+    const { labels, flags, neighbors, path, lasso, picked, hovered } = this.marks, pen = canvas.getContext("2d");
+    const at = (cell) => this.pixelOf(cell, side), flagged = flags.map((flag) => this.#flagPixel(flag, side));
+    canvas.width = canvas.height = Math.round(side * ratio);
+    pen.scale(ratio, ratio);
+    const placed = labels.map((label) => ({ ...label, text: named(label.text), at: this.#pixel(label.at, side) }));
+    drawLabels(pen, side, placed, flagged);
+    drawLine(pen, path.map((place) => this.#pixel(place, side)), INK, 2);
+    drawLine(pen, neighbors.flatMap((cell) => [at(picked), at(cell)]), NEIGHBOR, 0.9);
+    for (const cell of neighbors) drawRing(pen, at(cell), 4, NEIGHBOR, 1.5);
+    if (picked !== undefined) drawRing(pen, at(picked), 7, INK, 2.5);
+    for (const pixel of flagged) drawFlag(pen, pixel);
+    if (hovered !== undefined) drawRing(pen, at(hovered), 6, INK, 1.5);
+    drawLine(pen, [...lasso, ...lasso.slice(0, 1)], INK, 1.5);
   }
 }

@@ -1,100 +1,74 @@
-// The legend, the tables beside the maps, and saved files. Users' text only ever goes in as text.
+// The card under the maps, and the tip at the pointer. Users' text only ever goes in as text.
 
 import { tally, valuesOn } from "./cells.js";
-import { FONT, INK, MISSING, shortened } from "./map.js";
+import { MISSING } from "./looks.js";
 
 export const { document } = globalThis; // the linter knows no browser
-const MOST_ROWS = 6;
+const MOST_ROWS = 4;
 
 export const byId = (id) => document.getElementById(id);
-export const counted = (number) => number.toLocaleString("en");
-const rounded = (value) =>
-  Number.isInteger(value) ? counted(value) : value.toLocaleString("en", { maximumSignificantDigits: 3 });
+export const counted = (number) => `${number.toLocaleString("en")} ${number === 1 ? "cell" : "cells"}`;
+export const nameOf = (coloring, code) => coloring.categories[code] ?? "no value";
+const rounded = (value) => value.toLocaleString("en", Number.isInteger(value) ? {} : { maximumSignificantDigits: 3 });
 
-function element(tag, properties, ...children) {
+export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
 }
 
-const swatch = (color) => element("i", { className: "swatch", style: `background:${color}` });
-const nameOf = (coloring, code) => coloring.categories[code] ?? "no value";
+const part = (heading, ...children) => element("div", {}, element("h4", {}, heading), ...children);
 
-export function legend(coloring, onChoose) {
-  const [values] = coloring.values;
-  if (!coloring.categories) {
-    const bar = element("div", { className: "ramp", style: `background:linear-gradient(90deg,${coloring.colors})` });
-    const ends = coloring.range.map((end, side) => element("span", {}, coloring.ends?.[side] ?? rounded(end)));
-    const missing = values.some(Number.isNaN) ? [element("p", {}, swatch(MISSING), "no value")] : [];
-    return [bar, element("div", { className: "ends" }, ...ends), ...missing, element("p", {}, coloring.note ?? "")];
-  }
-  const counts = new Map(tally(values.keys(), values));
-  return [...coloring.categories.keys(), NaN].filter((code) => counts.has(code)).map((code) =>
-    element(
-      "button",
-      { value: code, title: nameOf(coloring, code), onclick: (event) => onChoose(code, event.shiftKey) },
-      swatch(coloring.colors[code] ?? MISSING),
-      element("bdi", {}, nameOf(coloring, code)),
-      element("small", {}, counted(counts.get(code))),
-    )
-  );
-}
-
-export function makeUp(cells, coloring) {
-  const counts = tally(cells, coloring.values[0]), rest = counts.slice(MOST_ROWS);
+function makeUp(heading, cells, coloring) {
+  const counts = tally(cells, coloring.values[0]), rest = counts.splice(MOST_ROWS + (counts.length === MOST_ROWS + 1));
   const row = (name, count, color) =>
     element(
       "li",
       { style: `--share:${100 * count / cells.length}%;--color:${color}` },
       element("bdi", {}, name),
-      element("small", {}, `${counted(count)} · ${rounded(+(100 * count / cells.length).toFixed(1))}%`),
+      element("small", {}, `${rounded(count)} · ${rounded(+(100 * count / cells.length).toFixed(1))}%`),
     );
-  const rows = counts.slice(0, MOST_ROWS).map(([code, count]) =>
-    row(nameOf(coloring, code), count, coloring.colors[code] ?? MISSING)
-  );
+  const rows = counts.map(([code, count]) => row(nameOf(coloring, code), count, coloring.colors[code] ?? MISSING));
   if (rest.length) rows.push(row(`${rest.length} more`, rest.reduce((sum, [, count]) => sum + count, 0), MISSING));
-  return element("div", {}, element("h4", {}, coloring.name), element("ul", { className: "make-up" }, ...rows));
+  return part(heading, element("ul", { className: "make-up" }, ...rows));
 }
 
-export function annotations(name, cell, colorings, map) {
+function annotations(cell, colorings, map) {
   const rows = colorings.flatMap((coloring) => {
     const value = valuesOn(coloring, map)[cell];
     const text = coloring.categories ? nameOf(coloring, value) : Number.isNaN(value) ? "no value" : rounded(value);
     return [element("dt", {}, coloring.name), element("dd", {}, text)];
   });
-  return [element("strong", {}, name), element("dl", {}, ...rows)];
+  return element("dl", {}, ...rows);
 }
 
-export function download(blob, name) {
-  const link = element("a", { href: URL.createObjectURL(blob), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-}
-
-// The view as it is on the screen, under its name and beside its legend.
-export function saveImage(view, coloring) {
-  const { clientWidth: width, clientHeight: height } = view.stage, ratio = globalThis.devicePixelRatio;
-  const [top, line, column] = [32, 16, 200], rows = Math.floor(height / line);
-  const columns = Math.ceil((coloring.categories?.length || 1) / rows);
-  const size = { width: (width + 12 + column * columns) * ratio, height: (height + top) * ratio };
-  const image = element("canvas", size), pen = image.getContext("2d");
-  const box = (color, ...place) => Object.assign(pen, { fillStyle: color }).fillRect(...place);
-  const write = (text, x, y, font = "12px") =>
-    Object.assign(pen, { fillStyle: INK, font: `${font} ${FONT}`, textBaseline: "top" }).fillText(text, x, y);
-  box("#fff", 0, 0, image.width, image.height);
-  pen.scale(ratio, ratio);
-  for (const canvas of [view.canvas, view.overlay]) pen.drawImage(canvas, 0, top, width, height);
-  write(view.map.name, 10, 10, "600 15px");
-  write(shortened(coloring.name), width + 12, 12, "600 12px");
-  coloring.colors.forEach((color, code) => {
-    const [x, y] = [width + 12 + column * Math.floor(code / rows), top + line * (code % rows)];
-    if (coloring.categories) {
-      box(color, x, y, 11, 11);
-      write(shortened(coloring.categories[code]), x + 16, y);
-    } else box(color, width + 12, top + 128 * (1 - (code + 1) / coloring.colors.length), 14, 3);
-  });
-  coloring.range?.forEach((end, side) =>
-    write(coloring.ends?.[side] ?? rounded(end), width + 32, top + (side ? 0 : 118))
+// `selected` are cells, `finding` is what chose them if anything did, and `columns` are the labellings to count by.
+export function showSelection(selected, finding, columns) {
+  byId("selection").hidden = !selected;
+  if (!selected) return;
+  byId("selection-title").textContent = finding?.title ?? `${counted(selected.length)} selected`;
+  byId("selection-count").textContent = finding ? `${counted(selected.length)} selected` : "";
+  byId("selection-mark").className = `mark ${finding?.mark}`;
+  byId("selection-mark").hidden = !finding?.mark;
+  byId("selection-note").textContent = finding?.note ?? "";
+  byId("selection-parts").replaceChildren(
+    ...(finding?.facts ?? []).map(([heading, text]) => part(heading, element("p", {}, text))),
+    ...columns.map((column) => makeUp(column.name, selected, column)),
   );
-  image.toBlob((blob) => download(blob, `${view.map.name.replace(/[^\w-]+/g, "_")}.png`));
+}
+
+export function showPick(pick, names, groups) {
+  byId("pick").hidden = !pick;
+  if (!pick) return;
+  byId("pick-title").textContent = `${names[pick.cell]} (${nameOf(groups, groups.values[0][pick.cell])})`;
+  const kinds = tally(pick.neighbors, groups.values[0]).map(([code, count]) => `${count} of “${nameOf(groups, code)}”`);
+  byId("pick-note").textContent = `Blue lines lead to its nearest cells in the data: ${kinds.join(", ")}.`;
+}
+
+export function showTip(name, cell, colorings, map, [x, y]) {
+  const tip = byId("tip"), { clientWidth, clientHeight } = document.documentElement;
+  tip.replaceChildren(element("strong", {}, name), annotations(cell, colorings, map));
+  const beside = (at, size, room) => `${Math.max(0, at + 14 + size > room ? at - 14 - size : at + 14)}px`;
+  tip.style.left = beside(x, tip.offsetWidth, clientWidth);
+  tip.style.top = beside(y, tip.offsetHeight, clientHeight);
 }
