@@ -77,7 +77,7 @@ def _is_mostly_chance(ranks: np.ndarray) -> bool:
 
 def _has_strays(ranks: np.ndarray) -> bool:
     """True if many cells fit closely, and the ranks of the others do not thin out towards the far side of the map."""
-    close, _, far, across = np.histogram(np.median(ranks, axis=2).min(axis=0), [0, 0.1, 0.4, 0.5, 1])[0]
+    close, _, far, across = np.histogram(np.median(ranks, axis=2).min(axis=0), [0, 0.1, 0.4, 0.5, 1])[0].tolist()
     return bool(close >= ranks.shape[1] / 4 and across >= max(far, 8, 0.02 * ranks.shape[1]))
 
 
