@@ -25,7 +25,7 @@ def test_a_fit_takes_accessors(adata, named):
         ({}, {"neighbors_key": named("obsp", "connectivities")}),
     ]:
         np.testing.assert_array_equal(map_of(adata, n_iter=5, **spelled), map_of(adata, n_iter=5, **plain))
-    scgsne.tl.gsne(adata, n_iter=5, neighbors_key=named("obsp", "mine"))
+    scgsne.tl.gsne(adata, n_iter=5, use_rep="it's", neighbors_key=named("obsp", "mine"))
     assert adata.uns["gsne"]["params"]["neighbors_key"] == "obsp.mine"
     with pytest.raises(KeyError, match="'X_pca'"):
         scgsne.tl.gsne(adata, use_rep=named("obsm", "absent"))

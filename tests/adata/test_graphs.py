@@ -235,7 +235,7 @@ def test_a_graph_without_distances(method, left):
         del adata.obsm["X_harmony"]
     result = embedded(adata)
     assert result.uns["gsne"]["params"]["use_rep"] == ("X_pca" if left == "no representation" else "X_harmony")
-    assert result.uns["gsne"]["params"]["graph"] == ("searched" if left == "no matrix" else "stored")
+    assert result.uns["gsne"]["params"]["graph"] == ("stored" if left == "no representation" else "searched")
     assert share_from_own_batch(result.obsm["X_gsne"], batch) < 0.65
 
 
@@ -245,7 +245,7 @@ def test_connectivities_give_way_to_a_request_and_can_be_stale():
     del adata.obsp["distances"]
     assert params(adata, use_rep="X_pca")["graph"] == "searched"
     adata.obsm["X_harmony"] = clusters(400)
-    with pytest.warns(UserWarning, match="no longer matches"):
+    with pytest.warns(UserWarning, match="no longer match"):
         assert params(adata)["graph"] == "stored"
     adata.uns = {}
     assert params(adata, use_rep="X_harmony")["graph"] == "searched"

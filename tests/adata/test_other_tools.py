@@ -51,7 +51,7 @@ def in_batches(points):
 def test_bbknn_of_scanpy(points, source):
     sc.pp.bbknn(adata := in_batches(points))
     found = source(adata)
-    assert (found.graph.integration, found.edges.indices.shape[1], found.is_stale) == ("bbknn", 5, False)
+    assert (found.graph.integration, found.edges.indices.shape[1], found.warning) == ("bbknn", 5, None)
     assert found.graph.connectivities is adata.obsp["connectivities"]
 
 
@@ -74,7 +74,7 @@ def test_a_balanced_graph_mixes_batches_and_keeps_types():
 def test_bbknn_package_on_fewer_than_its_50_components(points, source):
     pytest.importorskip("bbknn").bbknn(adata := in_batches(points), computation="cKDTree")
     found = source(adata)
-    assert (found.graph.integration, found.representation.n_columns, found.is_stale) == ("bbknn", 12, False)
+    assert (found.graph.integration, found.representation.n_columns, found.warning) == ("bbknn", 12, None)
     assert found.edges is not None
 
 
@@ -109,7 +109,7 @@ def test_a_graph_from_given_distances(points, source, distances, key, metric):
     adata = wide(X_pca=points, X_scVI=OTHER)
     sc.pp.neighbors(adata, distances=distances(points))
     found = source(adata)
-    assert (found.representation.key, found.representation.metric, found.is_stale) == (key, metric, False)
+    assert (found.representation.key, found.representation.metric, found.warning) == (key, metric, None)
     assert found.edges is not None
 
 
@@ -141,7 +141,7 @@ def test_a_transformer_brings_its_own_metric(points, source, metric, measured_by
     assert found.edges is not None
     assert found.representation.metric == measured_by
     adata.obsm["X_pca"] = clusters(seed=1)
-    assert source(adata).is_stale
+    assert "stale" in source(adata).obstacle
 
 
 @pytest.mark.parametrize("other", ["pca", "X_pca", "PCA", "X_PCA"])
@@ -227,4 +227,4 @@ def test_a_stale_condition_is_noticed_however_the_rows_are_interleaved(source):
     points[1::2] += 100
     adata = with_graph(cells(points.copy()), points)
     adata.obsm["X_pca"][1::2] = clusters(198, seed=1) + 100
-    assert source(adata).is_stale
+    assert "stale" in source(adata).obstacle

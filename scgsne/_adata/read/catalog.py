@@ -3,8 +3,9 @@
 A key is `"X"`, a key of `obsm`, or `"layers.<name>"`. In a MuData, `"<modality>:"` may come before any of these.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from anndata import AnnData
 from ... import _scanpy
 from ..._checks import as_finite_matrix, as_integer, as_points, as_table, in_memory
 from ..._errors import InputError, missing_key, warn
-from ..._fast.distances import to_euclidean
+from ..._fast.distances import ANGULAR_METRICS, to_euclidean
 from .. import has_x, is_mudata, modalities, require_anndata
 from ..accessors import plain_key
 from ..store.records import SHARES, record_of
@@ -61,7 +62,9 @@ class Representation:
         return replace(self, n_columns=n_columns or self.n_columns)
 
     def measured_by(self, metric: str) -> Self:
-        return replace(self, metric=metric)
+        """Only a metric of angles is kept. Under any other, long distances and new searches are Euclidean."""
+        metric = "cosine" if metric == "angular" else metric
+        return replace(self, metric=metric if metric in ANGULAR_METRICS else "euclidean")
 
     def lazy(self, rows: np.ndarray | slice | None = None) -> Any:
         """Return rows, in increasing order, as the kind of array that holds them."""
@@ -79,36 +82,24 @@ class Representation:
         return to_euclidean(self.values(rows), self.metric)
 
 
-@dataclass(frozen=True)
 class Catalog:
     """What there is to choose from. Making one loads no values, even from a view or a file."""
 
-    container: str  # "AnnData" or "MuData"
-    n_obs: int
-    variables: pd.Index
-    highly_variable: Any  # the column of `var`, or None
-    x: Callable[[], Any]  # gives None where there is none
-    layers: Mapping[Any, Any]
-    obsm: Mapping[str, Any]
-    records: Mapping[str, Mapping[str, Any]]  # for each key of `obsm`, what the tool that made it left in `uns`
-    modalities: Mapping[str, "Catalog"]
-    aligned: Callable[[str], "Catalog"]  # gives a modality with a row for each cell of the MuData
+    def __init__(self, adata: AnnData) -> None:
+        self._adata, self.n_obs, self.variables = adata, adata.n_obs, adata.var_names
+        self.obsm: Mapping[str, Any] = adata.obsm
+        self.layers: Mapping[Any, Any] = {} if is_mudata(adata) else adata.layers
+        self.modalities = {name: Catalog(part) for name, part in modalities(adata).items()}
 
     @classmethod
     def of(cls, adata: AnnData, name: str = "adata") -> Self:
         require_anndata(adata, name)
-        return cls(
-            container=type(adata).__name__,
-            n_obs=adata.n_obs,
-            variables=adata.var_names,
-            highly_variable=adata.var["highly_variable"] if "highly_variable" in adata.var.columns else None,
-            x=lambda: adata.X if has_x(adata) else None,
-            layers={} if is_mudata(adata) else adata.layers,
-            obsm=adata.obsm,
-            records={key: record_of(adata, key) for key in adata.obsm},
-            modalities={name: cls.of(part) for name, part in modalities(adata).items()},
-            aligned=lambda name: cls.of(_aligned(adata, name)),
-        )
+        return cls(adata)
+
+    @cached_property
+    def records(self) -> dict[str, Mapping[str, Any]]:
+        """For each key of `obsm`, what the tool that made it left in `uns`."""
+        return {key: record_of(self._adata, key) for key in self.obsm}
 
     def find_obsm(self, key: object) -> str | None:
         """Return the key as `obsm` spells it, with or without "X_"."""
@@ -156,7 +147,7 @@ class Catalog:
                 choices = dict.fromkeys([*self.obsm, *self.serviceable_keys(), *layers])
                 raise missing_key(use_rep, "`adata.obsm` or `adata.layers`", choices)
             return found
-        if n_pcs == 0 or (len(self.variables) <= _scanpy.default_n_pcs() and self.x() is not None):
+        if n_pcs == 0 or (len(self.variables) <= _scanpy.default_n_pcs() and has_x(self._adata)):
             return "X"
         return next(iter(self.pca_keys()), None)
 
@@ -194,25 +185,23 @@ class Catalog:
 
     def _matrix(self, key: str) -> tuple[Any, pd.Index | None]:
         if key == "X":
-            if (x := self.x()) is None:
-                raise InputError(f"The {self.container} has no `X`. {self._choices()}")
-            return x, self.variables
+            return self._x("no `X`"), self.variables
         if key in self.obsm:
             return self.obsm[key], None
         name, _, rest = key.partition(":")
         if name in self.modalities:
-            return self.aligned(name)._matrix(rest)
+            return Catalog(_aligned(self._adata, name))._matrix(rest)
         return self.layers[key.removeprefix(LAYER_PREFIX)], self.variables
 
-    def _choices(self) -> str:
-        if keys := self.serviceable_keys() or list(self.obsm):
-            return f"Pass `use_rep` with one of these keys of `obsm`: {', '.join(map(repr, keys))}."
-        return "Store a representation in `obsm`, and name it in `use_rep`."
+    def _x(self, lack: str) -> Any:
+        if has_x(self._adata):
+            return self._adata.X
+        keys = ", ".join(map(repr, self.serviceable_keys() or self.obsm)) or "there is none yet"
+        raise InputError(f"The {type(self._adata).__name__} has {lack}. Pass `use_rep` with a key of `obsm`: {keys}.")
 
     def _new_pca(self, n_comps: int) -> Representation:
-        if (x := self.x()) is None:
-            raise InputError(f"The {self.container} has neither `X` nor a PCA. {self._choices()}")
-        chosen = None if self.highly_variable is None else _as_gene_mask(self.highly_variable)
+        x, var = self._x("neither `X` nor a PCA"), self._adata.var
+        chosen = _as_gene_mask(var["highly_variable"]) if "highly_variable" in var.columns else None
         scratch = AnnData(as_finite_matrix(x, "`X`"), var=None if chosen is None else {"highly_variable": chosen})
         others = "".join(f", or use_rep={key!r}" for key in self.serviceable_keys())
         warn(

@@ -1,34 +1,26 @@
 """Whether a stored graph holds the cells' nearest neighbours, judged by an exact search for a sample of them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import pairwise_distances
 
-from ..._checks import in_memory
 from ..._fast.distances import ANGULAR_METRICS
 from ..._fast.runtime.workers import serial_blas
 from ..._fast.sampling import sample_cells, stream
 from ..._method.inputs.neighbors import DEFAULT_NEIGHBORS
 from .catalog import Representation
-from .graph import Edges, StoredGraph
+from .graph import Edges
 
 _SAMPLED_CELLS, _SAMPLED_PARTS, _CELLS_PER_PART = 100, 25, 6
 _FEWEST_TARGETS, _MOST_VALUES = 20_000, 10**7
 _MANY_CELLS, _EDGES_OF_MANY = 50_000, 4  # following all edges of a million cells would take seconds
 _CUT_OFF = 0.1  # of a part's true neighbours. An approximate search misses some, but within the part.
-_STRAIGHT_METRICS = ("sqeuclidean", "angular", *ANGULAR_METRICS)  # which rank pairs as `Representation.read` does
+STRAIGHT_METRICS = ("euclidean", "sqeuclidean", *ANGULAR_METRICS, "angular")  # they rank pairs as `read` does
 
 
-@dataclass(frozen=True)
-class Gaps:
-    missed: float  # the share of true neighbours that the graph lacks
-    cut_off: float  # the share of cells in parts that no edge joins to their true neighbours
-
-
-def find_gaps(representation: Representation, edges: Edges, metric: str) -> Gaps:
+def find_gaps(representation: Representation, edges: Edges, metric: str) -> tuple[float, float]:
+    """Return the share of true neighbours that the graph lacks, and of cells in parts that no edge joins to theirs."""
     indices, is_edge = edges.indices[:, :DEFAULT_NEIGHBORS], np.isfinite(edges.lengths[:, :DEFAULT_NEIGHBORS])
     n_cells, width = indices.shape
     part = _connected_parts(indices, is_edge)
@@ -40,7 +32,7 @@ def find_gaps(representation: Representation, edges: Edges, metric: str) -> Gaps
     nearest, is_missed = _missed(representation, cells, listed, width, metric)
     outside = (is_missed & (part[nearest] != part[cells, None])).mean(axis=1)
     cut_off = sum(sizes[p] for p in largest if outside[part[cells] == p].mean() >= _CUT_OFF)
-    return Gaps(float(is_missed[: len(anywhere)].mean()), float(cut_off / n_cells))
+    return float(is_missed[: len(anywhere)].mean()), float(cut_off / n_cells)
 
 
 def _connected_parts(indices: np.ndarray, is_edge: np.ndarray) -> np.ndarray:
@@ -51,12 +43,10 @@ def _connected_parts(indices: np.ndarray, is_edge: np.ndarray) -> np.ndarray:
     return connected_components(sparse.csr_array((np.ones(ends.size), ends.ravel(), starts), (n_cells, n_cells)))[1]
 
 
-def missed_by_connectivities(representation: Representation, graph: StoredGraph, metric: str) -> float:
-    """Return the share of true neighbours in this representation that have no weight."""
-    weights = in_memory(graph.connectivities)
+def missed_by_weights(representation: Representation, weights: sparse.csr_array, metric: str) -> float:
+    """Return the share of true neighbours that have no weight."""
     cells = sample_cells(weights.shape[0], _SAMPLED_CELLS, stream(0, "gaps"))
-    rows = sparse.csr_array(weights[cells] > 0)
-    listed = [row[row != cell] for cell, row in zip(cells, np.split(rows.indices, rows.indptr[1:-1]), strict=True)]
+    listed = [weights[[cell]].indices for cell in cells]
     # A symmetric graph adds to a cell's own neighbours those that count it as theirs.
     own = int(np.clip(np.quantile([len(row) for row in listed], 0.05), 1, DEFAULT_NEIGHBORS))
     return float(_missed(representation, cells, listed, own, metric)[1].mean())
@@ -75,20 +65,13 @@ def _missed(
     rows = np.unique(np.concatenate([targets, cells, *listed]))
     points = representation.read(rows).astype(np.float64)
     points -= points.mean(axis=0) if metric == "euclidean" else 0  # a matrix product loses digits far from the origin
+    own, metric = rows.searchsorted(cells), "euclidean" if metric in STRAIGHT_METRICS else metric
     with serial_blas():
-        lengths = pairwise_distances(
-            points[rows.searchsorted(cells)], points, "euclidean" if metric in _STRAIGHT_METRICS else metric
-        )
+        lengths = pairwise_distances(points[own], points, metric)
     lengths[lengths < 1e-6 * lengths.max()] = 0  # copies, but for rounding
-    lengths[np.arange(len(cells)), rows.searchsorted(cells)] = np.inf
+    lengths[np.arange(len(cells)), own] = np.inf
     n_nearest, places = max(1, count * len(targets) // n_cells), rows.searchsorted(targets)
-    nearest = np.empty((len(cells), n_nearest), np.intp)
-    is_missed = np.zeros(nearest.shape, bool)
-    for i, (to_rows, row) in enumerate(zip(lengths, listed, strict=True)):
-        to_targets = to_rows[places]
-        found = np.argpartition(to_targets, n_nearest - 1)[:n_nearest]
-        reach = np.sort(to_rows[rows.searchsorted(row)])[:count].max(initial=0)
-        nearest[i] = targets[found]
-        is_missed[i] = to_targets[found] < 0.99 * reach  # not a tie
-        is_missed[i] &= ~np.isin(nearest[i], row)
-    return nearest, is_missed
+    found = places[np.argpartition(lengths[:, places], n_nearest - 1, axis=1)[:, :n_nearest]]
+    reaches = [np.sort(lengths[i, rows.searchsorted(row)])[:count].max(initial=0) for i, row in enumerate(listed)]
+    is_nearer = np.take_along_axis(lengths, found, axis=1) < 0.99 * np.c_[reaches]  # and not a tie
+    return rows[found], is_nearer & ~np.array(list(map(np.isin, rows[found], listed)))

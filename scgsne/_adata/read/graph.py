@@ -13,7 +13,6 @@ from ..._errors import InputError, missing_key
 from ..._fast.distances import ANGULAR_METRICS
 from ..._fast.runtime.workers import Workers, blocks
 from ..._fast.sampling import sample_cells, stream
-from ..._method.inputs.neighbors import DEFAULT_NEIGHBORS
 from ..accessors import plain_key
 from ..store.records import params_of
 from .catalog import LAYER_PREFIX
@@ -55,11 +54,8 @@ class StoredGraph:
         if distances_key not in adata.obsp and connectivities_key not in adata.obsp:
             if neighbors_key is not None:
                 raise missing_key(connectivities_key, "`adata.obsp`", adata.obsp)
-            if (
-                _text(_scalar(params.get("use_rep"))) not in adata.obsm
-            ):  # else the record still says where the cells are
+            if _text(_scalar(params.get("use_rep"))) not in adata.obsm:  # else the record says where the cells are
                 return None
-
         joins_modalities = any(isinstance(params.get(name), Mapping) for name in ("use_rep", "n_pcs"))
         use_rep, n_pcs, n_neighbors, metric, layer = (
             _scalar(params.get(name)) for name in ("use_rep", "n_pcs", "n_neighbors", "metric", "layer")
@@ -94,7 +90,7 @@ class StoredGraph:
 
     def squared(self, lengths: np.ndarray) -> np.ndarray:
         """Return squared distances, in a unit that float32 holds."""
-        positive = lengths[_some_rows(len(lengths))]
+        positive = lengths[sample_cells(len(lengths), _SAMPLED_ROWS, stream(0, "graph rows"))]
         positive = positive[(positive > 0) & (positive < np.inf)]
         relative = lengths / 2.0 ** np.round(np.log2(np.median(positive))) if positive.size else lengths
         relative = np.minimum(relative, 1e15, where=relative < np.inf, out=relative.copy()).astype(np.float32)
@@ -105,20 +101,17 @@ class StoredGraph:
 
         Without distances, the lengths are those for which a Gaussian would give the connectivities.
         """
-        matrix = self.weights() if self.distances is None else in_memory(self.distances)
-        n_cells = matrix.shape[0]
+        stored = self.weights() if self.distances is None else in_memory(self.distances)
+        matrix, n_cells = sparse.csr_array(stored), stored.shape[0]
         meant = None if self.n_neighbors is None else self.n_neighbors - 1
+        counts = np.diff(matrix.indptr) - _holds_itself(matrix)
+        width = max(1, int(np.median(counts)))
         if self.distances is None:
             matrix.data = np.sqrt(1 + np.log(matrix.max() or 1) - np.log(matrix.data))
-            width = max(1, min(int(np.median(np.diff(matrix.indptr))), meant or most))
-        # Where a dense row has several zeros, they stand for no edge.
-        elif sparse.issparse(matrix) or np.median((matrix[_some_rows(n_cells)] == 0).sum(axis=1)) > 1:
-            matrix = sparse.csr_array(matrix)
-            counts = np.diff(matrix.indptr) - _holds_itself(matrix)
-            was_made_narrower = self.is_precomputed and counts.min() == counts.max()  # `n_neighbors` did not build it
-            width = max(int(np.median(counts)), 1 if was_made_narrower else meant or 1)
-        else:  # knn=False keeps all pairs
-            width = meant or DEFAULT_NEIGHBORS
+        elif not sparse.issparse(stored):  # knn=False keeps all pairs
+            width = meant or width
+        elif not (self.is_precomputed and counts.min() == counts.max()):  # else `n_neighbors` did not build it
+            width = max(width, meant or 1)
         width = min(width, most, n_cells - 1)
         kind = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
         edges = Edges(np.zeros((n_cells, width), np.int32), np.full((n_cells, width), np.inf, kind))
@@ -180,25 +173,16 @@ def _modality_reps(params: Mapping[str, Any]) -> dict[str, tuple[str | None, int
     return {name: (_text(_scalar(key)), _count(_scalar(widths.get(name)), 0)) for name, key in keys.items()}
 
 
-def _some_rows(n_cells: int) -> np.ndarray:
-    return sample_cells(n_cells, _SAMPLED_ROWS, stream(0, "graph rows"))
-
-
 def _holds_itself(matrix: sparse.csr_array) -> np.ndarray:
-    stored = sparse.csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
-    return stored.diagonal()
+    return sparse.csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape).diagonal()
 
 
-def _fill_rows(block: Any, rows: slice, lots: np.ndarray, edges: Edges) -> None:
+def _fill_rows(block: sparse.csr_array, rows: slice, lots: np.ndarray, edges: Edges) -> None:
     """Ties go by lot: the product of two random numbers, which wraps around, orders each row in its own way."""
-    if sparse.issparse(block):
-        counts = np.diff(block.indptr)
-        filled = np.arange(counts.max()) < counts[:, None]
-        indices, lengths = np.zeros(filled.shape, np.int32), np.full(filled.shape, np.inf)
-        indices[filled], lengths[filled] = block.indices, block.data
-    else:
-        lengths = np.array(block, np.float64)
-        indices = np.broadcast_to(np.arange(lengths.shape[1]), lengths.shape)
+    counts = np.diff(block.indptr)
+    filled = np.arange(counts.max()) < counts[:, None]
+    indices, lengths = np.zeros(filled.shape, np.int32), np.full(filled.shape, np.inf)
+    indices[filled], lengths[filled] = block.indices, block.data
     lengths[(indices == np.arange(rows.start, rows.stop)[:, None]) | np.isnan(lengths)] = np.inf
     nearest = np.lexsort((lots[0, indices] * lots[1, rows, None], lengths))[:, : edges.indices.shape[1]]
     edges.indices[rows, : nearest.shape[1]] = np.take_along_axis(indices, nearest, axis=1)

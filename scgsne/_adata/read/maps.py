@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ... import _scanpy
 from ..._checks import MIN_CELLS, in_memory, require_cells, require_variation
 from ..._errors import InputError, missing_key, warn
 from ..._fast.runtime.workers import Workers
@@ -116,44 +115,34 @@ def read_original(adata: AnnData, keys: Mapping[str, str], request: Request, wor
     source = find_source(catalog, graph, request, workers)
     if recorded is not None and source.representation.params != recorded.params:
         source = Source(recorded, None)
-    only_graph = graph if graph_keys(adata.uns) == ["neighbors"] else None
+    original, only_graph = source.representation, graph if graph_keys(adata.uns) == ["neighbors"] else None
     for name, key in keys.items():
-        _warn_of_another_origin(catalog, only_graph, name, key, source.representation)
+        if change := changes_since_fit(catalog, key):
+            warn(
+                f"Since the map {name!r} was made, {change}. It is judged against the data as they are now. "
+                "Make the map again, or use `mask_obs` to judge a part of it."
+            )
+        origin, n_columns = _origin(catalog, only_graph, key)
+        if origin is not None and (origin != original.key or n_columns not in (None, original.n_columns)):
+            made_from = repr(origin) + (f" ({n_columns} columns)" if n_columns else "")
+            warn(
+                f"{name!r} was made from {made_from} but is compared with {original}, which is unfair to it. "
+                "Make the maps from one representation, or choose the data with `use_rep` and `n_pcs`."
+            )
     return source
-
-
-def _warn_of_another_origin(
-    catalog: Catalog, graph: StoredGraph | None, name: str, key: str, original: Representation
-) -> None:
-    if change := changes_since_fit(catalog, key):
-        warn(
-            f"Since the map {name!r} was made, {change}. It is judged against the data as they are now. "
-            "Make the map again, or use `mask_obs` to judge a part of it."
-        )
-    origin, n_columns = _origin(catalog, graph, key)
-    if origin is not None and (origin != original.key or n_columns not in (None, original.n_columns)):
-        made_from = repr(origin) + (f" ({n_columns} columns)" if n_columns else "")
-        warn(
-            f"{name!r} was made from {made_from} but is compared with {original}, which is unfair to it. "
-            "Make the maps from one representation, or choose the data with `use_rep` and `n_pcs`."
-        )
 
 
 def _origin(catalog: Catalog, graph: StoredGraph | None, key: str) -> tuple[str | None, int | None]:
     """Return what a map is known to come from, and how many columns of it."""
-    record = catalog.records[key]
-    params = params_of(record)
+    params = params_of(record := catalog.records[key])
     if _is_ours(record):
         return str(params["use_rep"]), int(params["n_pcs"])
     if "perplexity" in params:  # sc.tl.tsne, which does not record `n_pcs`
-        _scanpy.info(f"    scanpy does not record how many columns {key!r} was made from")
         named = LAYER_PREFIX + params["layer"] if "layer" in params else params.get("use_rep")
         return named or catalog.key_for(None, None), None
-    if not key.removeprefix("X_").startswith(_FROM_THE_GRAPH):
+    if not key.removeprefix("X_").startswith(_FROM_THE_GRAPH) or graph is None or graph.is_precomputed:
         return None, None
-    if graph is None or graph.integration == "WNN" or graph.is_precomputed:
-        return None, None
-    if (graph.use_rep is None and len(catalog.pca_keys()) > 1) or not (origins := possible_origins(catalog, graph)):
+    if graph.integration == "WNN" or len(origins := possible_origins(catalog, graph)) != 1:
         return graph.use_rep, None
     return origins[0].key, origins[0].n_columns if graph.n_pcs else None
 
