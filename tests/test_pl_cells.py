@@ -91,7 +91,7 @@ CALLS = [
     {"color": BOTH, "groups": ["NK", "B"], "na_in_legend": False, "legend_loc": "upper left", "use_raw": False},
     {"color": ["A", "B"], "gene_symbols": "symbol", "vmin": [1, "p10"], "vmax": [np.median, 12], "cmap": "Reds"},
     {"color": ["g1", "score"], "layer": "root", "vcenter": [1, 0], "color_map": "RdBu", "colorbar_loc": None},
-    {"color": ["g1", "g2"], "norm": [LogNorm(), Normalize(2, 9)], "marker": ["s", "x"]},
+    {"color": ["g1", "g2"], "norm": [LogNorm(), Normalize(2, 9)], "marker": ["s", "^"]},
     {"color": BOTH, "components": ["2,1", "1,3"], "vmax": [None, None, 4, 8], "palette": "Dark2"},
     {"color": "type", "dimensions": [(2, 0), (1, 2)], "palette": {"B": "red", "NK": "#00ff0080", "T": "blue"}},
     {"color": "type", "palette": ["red", "blue"], "legend_fontsize": 6, "add_outline": True, "size": pd.Series(EACH)},
@@ -204,6 +204,19 @@ def test_a_label_keeps_its_colour_in_a_subset(kind, stored):
     part = adata[adata.obs["type"].isin(["NK", "T"]).to_numpy()]
     for cells in (part, part.copy()):
         assert legend_of(cells, "type") == {"NK": whole["NK"], "T": whole["T"]}
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_modalitys_label_keeps_its_colour_in_a_subset():
+    try:
+        from mudata import MuData
+    except (ImportError, TypeError) as error:  # mudata 0.4.1 raises the latter beside anndata 0.14
+        pytest.skip(f"mudata cannot be imported: {error}")
+    mdata = MuData({"rna": (adata := sample())})
+    mdata.obsm["X_map"], mdata.obs["rna:type"] = adata.obsm["X_map"], adata.obs["type"]
+    whole = legend_of(mdata, "rna:type")
+    part = mdata[adata.obs["type"].isin(["NK", "T"]).to_numpy()].copy()
+    assert legend_of(part, "rna:type") == {"NK": whole["NK"], "T": whole["T"]}
 
 
 def test_true_keeps_its_colour_where_no_cell_is_false():

@@ -24,6 +24,7 @@ from ._panels import Panel, plan_panels, read_parts, split_panels
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_BAR_PADS = {"right": 0.01, "left": 0.12, "bottom": 0.12, "top": 0.22}  # shares of a panel, to clear its texts
 _SPELLINGS = {
     **{"s": "size", "edgecolors": "edgecolor", "ec": "edgecolor"},
     **{"linewidths": "linewidth", "lw": "linewidth", "linestyles": "linestyle", "ls": "linestyle"},
@@ -162,7 +163,7 @@ def _paint(whole: Panel) -> Any:
 
 def _explain_colors(rows: list[list[Drawing]], dots: Mapping[Any, Any], points: np.ndarray, grid: Grid | None) -> None:
     """The panels of a row share a colouring, and with it one legend or colour bar."""
-    in_margin, on_data = [], []
+    shared, on_data = [], []
     for row in rows:
         last = row[: grid.n_columns if grid else None][-1]
         panel, side = last.panel, last.panel.options.get("colorbar_loc", "right")
@@ -172,16 +173,26 @@ def _explain_colors(rows: list[list[Drawing]], dots: Mapping[Any, Any], points: 
         elif panel.labels is not None and location not in (None, "none"):
             last.add_legend("right margin" if location == "on data" else location)
         elif panel.numbers is not None and side is not None:
-            if panel.part is None:
-                last.ax.figure.colorbar(dots[last.ax], ax=last.ax, location=side, pad=0.01, fraction=0.08, aspect=30)
-            else:
-                in_margin.append((row, side))
+            if panel.part is not None and (grid is None or side == "right"):
+                shared.append((row, side))
+                continue
+            name = panel.color if panel.part else None
+            for ax in (drawing.ax for drawing in row):  # a bar for each keeps them of one size
+                ax.figure.colorbar(
+                    dots[ax],
+                    ax=ax,
+                    location=side,
+                    label=name,
+                    pad=_BAR_PADS.get(side),
+                    fraction=0.08,
+                    aspect=30,
+                )
     finish([drawing.ax for drawing in rows[0]], show=False)
     if grid:
-        grid.fit(with_bars=any(side == "right" for _, side in in_margin))
-    for row, side in in_margin:
+        grid.fit(with_bars=bool(shared))
+    for row, side in shared:
         axes = [drawing.ax for drawing in row]
-        place = {"cax": grid.bar_beside(axes[0])} if grid and side == "right" else {"ax": axes, "shrink": 0.7}
+        place = {"cax": grid.bar_beside(axes[0])} if grid else {"ax": axes, "shrink": 0.7}
         axes[0].figure.colorbar(dots[axes[0]], location=side, label=row[0].panel.color, **place)
     finish([drawing.ax for drawing in rows[0]], show=False)
 

@@ -49,12 +49,11 @@ def read_coloring(adata: Any, name: str, genes: GeneSource) -> Coloring:
     parts = modalities(adata)
     prefix, _, rest = name.partition(":")
     places = [(parts[prefix], rest)] if prefix in parts else [(part, name) for part in parts.values() or [adata]]
-    palettes = [adata.uns.get(f"{name}_colors"), *(part.uns.get(f"{feature}_colors") for part, feature in places)]
-    if name in adata.obs.columns:
-        return replace(_column(in_memory(adata.obs)[name], palettes), home=(adata, name))
+    if name in adata.obs.columns and not (prefix in parts and _is_pulled(adata, name, parts[prefix], rest)):
+        return replace(_column(in_memory(adata.obs)[name], _palettes(adata, name, places)), home=(adata, name))
     for part, feature in places:
         if feature in part.obs.columns:
-            own = _column(in_memory(part.obs)[feature], palettes)
+            own = _column(in_memory(part.obs)[feature], _palettes(part, feature, [(adata, name)]))
             values = _for_cells(pd.Series(own.values, part.obs_names), adata).values
             return replace(own, values=values, home=(part, feature))
         if (gene := _gene(part, feature, genes)) is not None:
@@ -78,12 +77,28 @@ def keep_colors(coloring: Coloring, colors: list[str], *, overwrite: bool) -> No
     if isinstance(stored := _unwrapped(adata.uns.get(key)), Mapping) and not overwrite:
         known = set(map(str, stored))
         named = zip(map(str, coloring.values.categories), colors, strict=True)
-        adata.uns[key] = {**stored, **{label: color for label, color in named if label not in known}}
+        added = {label: color for label, color in named if label not in known and "/" not in label}  # no file takes "/"
+        adata.uns[key] = {**stored, **added}
         return
     if overwrite or coloring.stored_colors is None or len(colors) != len(adata.uns.get(key, ())):
         adata.uns[key] = colors  # a subset would drop a list that is too long
     if isinstance(adata.obs, pd.DataFrame) and pd.api.types.infer_dtype(adata.obs[name]) == "string":
         adata.obs[name] = _labels(adata.obs[name])
+
+
+def _is_pulled(mdata: Any, name: str, part: Any, column: str) -> bool:
+    """Tell a MuData's copy of a modality's column. Only the modality keeps its colours in step with a subset."""
+    if f"{name}_colors" in mdata.uns or column not in part.obs.columns or not part.obs_names.is_unique:
+        return False
+    own, copy = (_column(values, []) for values in (_for_cells(part.obs[column], mdata), mdata.obs[name]))
+    if not (own.is_categorical and copy.is_categorical):
+        return False
+    first, second = own.values.remove_unused_categories(), copy.values.remove_unused_categories()
+    return list(first.categories) == list(second.categories) and np.array_equal(first.codes, second.codes)
+
+
+def _palettes(adata: Any, name: str, others: list[tuple[Any, str]]) -> list[Any]:
+    return [holder.uns.get(f"{column}_colors") for holder, column in [(adata, name), *others]]
 
 
 def _for_cells(values: pd.Series, adata: Any) -> pd.Series:
