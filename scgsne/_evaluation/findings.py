@@ -1,14 +1,20 @@
 """The results of the checks, in sentences."""
 
+import re
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from .check import MapCheck
 from .judge import BETTER
 from .loop_search import LEAST_SUPPORT
 
 _MOST_OF_A_KIND = 3
 _NOTABLE_DISTORTION = 1  # twice or half as far
 _NOTABLE_ERROR = 0.5  # of the median distance between groups
+_NOTABLE_MIXING = 0.02
 LOW_LOCAL = 0.1
 
 
@@ -21,38 +27,85 @@ def misplaced_pairs(pairs: pd.DataFrame, scale: float) -> pd.DataFrame:
     return pairs.loc[error[notable].sort_values(ascending=False).index]
 
 
-def map_findings(groups: pd.DataFrame, pairs: pd.DataFrame, scale: float, local: np.ndarray) -> list[str]:
-    torn = groups[groups["torn"]].sort_values("n_cells", ascending=False)
-    contacts = pairs[pairs["false_contact"]].sort_values("distortion")
-    gaps = pairs[pairs["false_gap"]].sort_values("distortion", ascending=False)
-    kinds = {
-        "torn groups": (
-            torn[torn["n_pieces"] > 1],
-            "{Index!r} is drawn in {n_pieces} pieces, but the data join pieces that the map parts.",
-        ),
-        "scattered groups": (
-            torn[torn["n_pieces"] == 1],
-            "{Index!r} is scattered: the map puts many of its cells far from their neighbours.",
-        ),
-        "false contacts": (contacts, "{first!r} and {second!r} touch on the map, but not in the data."),
-        "false gaps": (gaps, "{first!r} and {second!r} touch in the data, but the map puts a wide gap between them."),
+def island_sentence(island: Any) -> str:
+    """`island` is a row of the table, from `itertuples`."""
+    subject = f"{_spoken(island.Index)} ({island.n_cells:,} cells{island.groups and ': ' + island.groups})"
+    partner = _spoken(island.joined_to).lower()
+    return {
+        "real": f"{subject} is real: its cells stand apart in the data too.",
+        "false": f"{subject} is false: in the data no gap parts its cells from those of {partner}.",
+        "unclear": f"{subject} is unclear: the data neither part its cells clearly from {partner}, nor join them.",
+    }[island.verdict]
+
+
+def bridge_sentence(bridge: Any) -> str:
+    """`bridge` is a row of the table, from `itertuples`."""
+    sides = list(dict.fromkeys(repr(name) for name in (bridge.first, bridge.second) if name))
+    where = ["", ", within {}", ", between {} and {}"][len(sides)].format(*sides)
+    subject = f"{_spoken(bridge.Index)} ({bridge.n_cells:,} cells{where})"
+    return {
+        "real": f"{subject} is real: its two sides are neighbours in the data too.",
+        "false": f"{subject} is false: its two sides touch on the map, but not in the data.",
+        "unclear": f"{subject} is unclear: too few cells touch there to tell.",
+    }[bridge.verdict]
+
+
+def _spoken(name: str) -> str:
+    """Turn "island3" into "Island 3"."""
+    return re.sub(r"(\d+)", r" \1", name).capitalize()
+
+
+def map_findings(check: MapCheck) -> list[str]:
+    islands, bridges, pairs = check.islands, check.bridges, check.pairs
+    torn = check.groups[check.groups["torn"]].sort_values("n_cells", ascending=False)
+    kinds: dict[str, tuple[pd.DataFrame, Callable[[Any], str]]] = {
+        "false island": (islands[islands["verdict"] == "false"], island_sentence),
+        "false bridge": (bridges[bridges["verdict"] == "false"], bridge_sentence),
+        "torn group": (torn, _tear_sentence),
+        "false gap": (pairs[pairs["false_gap"]].sort_values("distortion", ascending=False), _gap_sentence),
+        "wrong distance": (misplaced_pairs(pairs, check.scale), _distance_sentence),
     }
-    sentences = []
+    is_faultless = all(rows.empty for rows, _ in kinds.values())
+    sentences = ["No group is torn or misplaced, and no island, bridge or gap was found false."] * is_faultless
+    kinds["unclear island"] = islands[islands["verdict"] == "unclear"], island_sentence
+    if "one_sample" in islands:
+        kinds["one-sample island"] = islands[islands["one_sample"] != ""], _sample_sentence
     for kind, (rows, sentence) in kinds.items():
-        sentences += [sentence.format(**row._asdict()) for row in rows.head(_MOST_OF_A_KIND).itertuples()]
-        if len(rows) > _MOST_OF_A_KIND:
-            sentences.append(f"There are {len(rows)} {kind} in all.")
-    for pair in misplaced_pairs(pairs, scale).head(_MOST_OF_A_KIND).itertuples():
+        sentences += map(sentence, rows.head(_MOST_OF_A_KIND).itertuples())
+        if (more := len(rows) - _MOST_OF_A_KIND) > 0:
+            sentences.append(f"There are {more:,} more {kind}s." if more > 1 else f"There is 1 more {kind}.")
+    if check.among_strangers >= _NOTABLE_MIXING:
         sentences.append(
-            f"{pair.first!r} and {pair.second!r} are drawn too {'far apart' if pair.distortion > 0 else 'close'}: "
-            f"at {2**pair.distortion:.2g} times their distance in the data."
+            f"{check.among_strangers:.0%} of the cells are drawn among cells that the data keep apart from them."
         )
-    sentences = sentences or ["No group is torn or misplaced, and there is no false contact or false gap."]
-    if strays := int((local < LOW_LOCAL).sum()):
+    if strays := int((check.local < LOW_LOCAL).sum()):
         sentences.append(
-            f"Of {len(local):,} cells, {strays:,} lie far from their neighbours (a local score under {LOW_LOCAL})."
+            f"Of {len(check.local):,} cells, {strays:,} lie far from their neighbours (a local score under {LOW_LOCAL})."
         )
     return sentences
+
+
+def _tear_sentence(group: Any) -> str:
+    if group.n_pieces > 1:
+        return f"{group.Index!r} is drawn in {group.n_pieces} pieces, but the data join pieces that the map parts."
+    return f"{group.Index!r} is scattered: the map puts many of its cells far from their neighbours."
+
+
+def _gap_sentence(pair: Any) -> str:
+    return f"{pair.first!r} and {pair.second!r} touch in the data, but the map puts a wide gap between them."
+
+
+def _distance_sentence(pair: Any) -> str:
+    return (
+        f"{pair.first!r} and {pair.second!r} are drawn too {'far apart' if pair.distortion > 0 else 'close'}: "
+        f"at {2**pair.distortion:.2g} times their distance in the data."
+    )
+
+
+def _sample_sentence(island: Any) -> str:
+    return (
+        f"{_spoken(island.Index)} ({island.n_cells:,} cells) comes almost wholly from the sample {island.one_sample!r}."
+    )
 
 
 def loop_findings(summary: pd.DataFrame, artefacts: pd.DataFrame) -> list[str]:

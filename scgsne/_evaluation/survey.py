@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.cluster.vq import vq
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
@@ -20,6 +21,7 @@ _ROUNDS = 8
 _NEIGHBORS = 14  # what sc.pp.neighbors stores
 _CLUSTERS, _LEAST_CELLS_EACH = 15, 50
 _FEW_COPIES = 0.01
+_VOTES, _LEAST_COMMUNITY = 6, 10
 MAP_DIMENSIONS = 3  # at most
 ROUNDING = 1e-5  # of a distance; what float32 loses when a map is turned and moved
 _PARTING = 1e-13  # of a cell's coordinates: a few hundred steps of float64
@@ -130,14 +132,39 @@ class Survey:
         """The distances to `nearest`."""
         return self.lengths_to(self.nearest)
 
-    def lengths_to(self, others: np.ndarray) -> np.ndarray:
-        """Return the distances from each cell to its row of `others`."""
+    def lengths_to(self, others: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
+        """Return the distances from each of `cells`, all by default, to its row of `others`."""
 
         def measure(rows: slice) -> np.ndarray:
-            offsets = (self.points.take(others[rows], axis=0) - self.points[rows, None]).astype(np.float64)
+            starts = self.points[rows if cells is None else cells[rows], None]
+            offsets = (self.points.take(others[rows], axis=0) - starts).astype(np.float64)
             return np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets))
 
-        return np.concatenate(self.workers.map(measure, blocks(len(others), 2**14 // self.points.shape[1])))
+        parts = blocks(len(others), 2**14 // self.points.shape[1]) or [slice(0)]
+        return np.concatenate(self.workers.map(measure, parts))
+
+    @cached_property
+    def graph(self) -> sparse.csr_array:
+        """The edges to `nearest`, and back. Each counts the ways in which it was found."""
+        nearest = self.nearest
+        sources = np.repeat(np.arange(len(nearest), dtype=np.int32), nearest.shape[1])
+        directed = sparse.csr_array((np.ones(nearest.size, np.int8), (sources, nearest.ravel())), (len(nearest),) * 2)
+        return directed + directed.T
+
+    @cached_property
+    def communities(self) -> np.ndarray:
+        """Small sets of similar cells. Each cell takes its neighbours' commonest label, so none spans a valley."""
+        labels = np.arange(len(self.points), dtype=np.int32)
+
+        def vote(rows: slice) -> np.ndarray:
+            votes = labels[self.nearest[rows].T]
+            counts = sum((votes == ballot).view(np.int8) for ballot in votes) * is_large[votes]
+            return np.take_along_axis(votes, counts.argmax(axis=0)[None], axis=0)[0]
+
+        for number in range(_VOTES):
+            is_large = np.bincount(labels) >= (_LEAST_COMMUNITY if number >= _VOTES - 2 else 0)
+            labels = np.concatenate(self.workers.map(vote, blocks(len(labels))))
+        return np.unique(labels, return_inverse=True)[1]
 
     @cached_property
     def distinct(self) -> tuple[np.ndarray, "Survey"]:
@@ -160,10 +187,8 @@ class Survey:
 
         This is stronger than the map's own denoising, under which a noisy ring of 100 cells is lost.
         """
-        data, nearest = self.points, self.nearest
-        sources = np.repeat(np.arange(len(data), dtype=np.int32), nearest.shape[1])
-        directed = sparse.csr_array((np.ones(nearest.size, bool), (sources, nearest.ravel())), (len(data),) * 2)
-        shares = (directed + directed.T + sparse.eye_array(len(data), dtype=bool)).astype(data.dtype)
+        data = self.points
+        shares = (self.graph.astype(bool) + sparse.eye_array(len(data), dtype=bool)).astype(data.dtype)
         degrees = np.diff(shares.indptr)
         shares.data /= np.repeat(degrees, degrees)
         return shares @ (shares @ (data - data.mean(axis=0, dtype=np.float64).astype(data.dtype)))
@@ -183,6 +208,11 @@ class Survey:
             labels = numbered_by_size(found.labels)
             self._clusters[seed] = pd.Categorical.from_codes(labels, list(map(str, range(len(found.sizes)))))
         return self._clusters[seed]
+
+
+def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Number the sets of `count` things that these pairs join."""
+    return connected_components(sparse.coo_array((np.ones(len(first), bool), (first, second)), (count,) * 2), False)[1]
 
 
 def numbered_by_size(labels: np.ndarray) -> np.ndarray:

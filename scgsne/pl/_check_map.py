@@ -6,7 +6,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._adata.accessors import plain_key
-from .._adata.read.catalog import Catalog
+from .._adata.read.catalog import Catalog, Representation
 from .._adata.read.results import (
     check_keys,
     stored_result,
@@ -27,8 +27,8 @@ from ._canvas import (
 )
 
 _TITLES = {"local": "Is each cell among its neighbours?", "global": "Is it at the right distances?"}
-_FAULTS = {"tear": "#d62728", "false gap": "#ff7f0e", "false contact": "#e317c8"}
-_MOST_NAMED_GROUPS, _MOST_NAMED_PAIRS = 25, 5
+_FAULTS = {"false island": "#d62728", "false bridge": "#e317c8", "false gap": "#ff7f0e", "false contact": "#e317c8"}
+_MOST_NAMED_GROUPS, _MOST_NAMED_PAIRS, _MOST_NAMED_FAULTS = 25, 5, 6
 
 
 def check_map(
@@ -37,7 +37,8 @@ def check_map(
     """Draw where a map is wrong, as one figure.
 
     The first two panels colour the cells by their local and global scores, dark where the map cannot be trusted.
-    Lines cross the tears and false gaps. The third panel has a dot for each pair of groups, and names the worst.
+    On the first, each false island is outlined, with a line to where its cells belong, and the cells of each false
+    bridge are marked. Dashes cross the false gaps. The third panel has a dot for each pair of groups, and names the worst.
 
     Parameters
     ----------
@@ -75,25 +76,47 @@ def check_map(
             label = f"{name} score of {obsm_key.removeprefix('X_')} (higher is better)"
             color_bar(panel, dots, label)
             frame_map(panel, _TITLES[name])
-        _draw_faults(axes[0], record)
+        _draw_faults(axes[0], adata, record, catalog.map(obsm_key))
         _name_groups(axes[1], record, np.ptp(embedding, axis=0).max())
         _draw_pairs(axes[2], record["pairs"], float(record["scale"]))
     return finish(axes, show)
 
 
-def _draw_faults(panel: Any, record: Mapping[str, Any]) -> None:
-    contacts, groups = record["pairs"].query("false_contact"), record["groups"]
-    smaller = [min(pair, key=groups["n_cells"].get) for pair in zip(contacts["first"], contacts["second"], strict=True)]
-    looks = {
-        "tear": (_joined(record["tears"]), {"marker": "."}),
-        "false gap": (_joined(record["gaps"]), {"marker": ".", "linestyle": "--"}),
-        "false contact": (record["centres"][groups.index.get_indexer(smaller)], {"marker": "x", "linestyle": ""}),
+def _draw_faults(panel: Any, adata: AnnData, record: Mapping[str, Any], basis: Representation) -> None:
+    false = {kind: record[kind].query("verdict == 'false'").index for kind in ("islands", "bridges")}
+    rows = record["inputs"].get("rows", np.arange(adata.n_obs))
+    column = f"{record['params']['obs_prefix']}_island"
+    cells = {
+        "false island": {name: rows[stored_column(adata.obs, record, column) == name] for name in false["islands"]},
+        "false bridge": {name: np.sort(record["bridge_cells"][name]) for name in false["bridges"]},
     }
-    handles = [
-        panel.plot(*points.T, color=_FAULTS[fault], label=fault, linewidth=1.8, path_effects=halo(), **style)[0]
-        for fault, (points, style) in looks.items()
-        if len(points)
-    ]
+    handles = []
+    for fault, features in cells.items():
+        if features:
+            points = basis.values(np.unique(np.concatenate(list(features.values()))))
+            # Wide dots beneath the cells outline them, and leave their scores to be seen.
+            style = {"color": _FAULTS[fault], "marker": "o", "markersize": 8, "linestyle": "", "zorder": 0.5}
+            handles += panel.plot(*points.T, label=fault, rasterized=True, **style)
+        for name, chosen in list(features.items())[:_MOST_NAMED_FAULTS]:
+            points = basis.values(chosen)
+            corner = points[points[:, 1].argmax()]
+            text = panel.text(
+                *corner,
+                f"{name}\n",
+                fontsize=8,
+                ha="center",
+                va="bottom",
+                linespacing=0.6,
+                color=_FAULTS[fault],
+                path_effects=halo(),
+            )
+            text.set_in_layout(False)
+    lines = {"linewidth": 1.4, "path_effects": halo()}
+    if len(record["tears"]):
+        panel.plot(*_joined(record["tears"]).T, color=_FAULTS["false island"], **lines)
+    if len(record["gaps"]):
+        style = {"color": _FAULTS["false gap"], "marker": ".", "linestyle": "--"}
+        handles += panel.plot(*_joined(record["gaps"]).T, label="false gap", **style, **lines)
     if handles:
         legend(panel, handles, fontsize="small", loc="best")
 

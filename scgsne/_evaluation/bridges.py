@@ -1,0 +1,169 @@
+"""The necks and seams at which parts of a map touch, put to the data."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+
+from .contacts import TOUCHING_EDGES, Contacts, entries, members
+from .picture import Picture
+from .survey import ROUNDING, Survey, components
+
+_OUT_OF_SCALE = 1.5  # on a map that is true to scale, no link is this much longer in the data
+_USUAL_LINKS, _MOST_STEPS = 0.75, 3
+_LEANING = 0.1  # of its edges: a rare type that seeks so many neighbours in another is rightly drawn beside it
+_LEAST_PART, _LEAST_CELLS = 20, 4  # on each side of a bridge, and at the place where the sides touch
+_WALKED_STEPS, _LEAST_WALKED, _MINGLED = 6, 8, 0.3  # the cells that each walk must reach, and the share that both do
+_TRAIL_LINKS = 9  # at most, of 14: the other neighbours of a cell on a trail are out of its reach
+_TRAIL_STEPS, _LEAST_FALSE = 6, 15  # fewer cells than that are no feature that a reader would point at
+_STRANGER_SHARE = 0.25
+
+Sides = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Bridge:
+    sides: Sides  # the rows of the cells that touch
+    edges: int  # of the data, from those cells to the other side
+    verdict: str
+
+    @property
+    def cells(self) -> np.ndarray:
+        return np.concatenate(self.sides)
+
+
+def unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> np.ndarray:
+    """Mark the pairs of cells that touch on the map, but lie in parts of the data that do not.
+
+    Single cells are too noisy to say so. Their communities are not, and one doublet does not join two of those.
+    """
+    community = survey.communities
+    contacts = Contacts.count(survey.nearest, community, community.max() + 1)
+    leaning = sparse.diags_array(1 / (contacts.sizes * contacts.n_neighbors)) @ contacts.edges >= _LEANING
+    adjacent = contacts.touching() + leaning + leaning.T + sparse.eye_array(len(contacts.sizes), dtype=bool)
+
+    # A flat map of a cloud in many dimensions is folded everywhere, so allow as many steps as its usual link takes.
+    ends = community[picture.first], community[picture.second]
+    left, near = np.flatnonzero(ends[0] != ends[1]), adjacent
+    beyond = [left]
+    for _ in range(_MOST_STEPS):
+        beyond.append(left := left[~entries(near, ends[0][left], ends[1][left])])
+        near = near @ adjacent
+    n_within = len(picture.first) - np.array([len(links) for links in beyond])
+    links = beyond[max(int(np.argmax(n_within >= _USUAL_LINKS * n_within[-1])), 1)]
+
+    first, second = picture.first[links], picture.second[links]
+    is_known = (community[survey.nearest[first]] == community[second, None]).any(axis=1)
+    is_known |= (community[survey.nearest[second]] == community[first, None]).any(axis=1)
+    in_data, on_map = (side.lengths_to(second[:, None], first)[:, 0] / side.size for side in (survey, drawn))
+    reach = survey.lengths.max(axis=1) / survey.size
+    is_far = in_data > np.hypot(np.maximum(reach[first], reach[second]), _OUT_OF_SCALE * on_map) + ROUNDING
+    unfounded = np.zeros(len(picture.first), bool)
+    unfounded[links[is_far & ~is_known]] = True
+    return unfounded
+
+
+def find_bridges(survey: Survey, picture: Picture, unfounded: np.ndarray) -> list[Bridge]:
+    """Return the seams that the data do not have, and then the other necks between lobes."""
+    n_cells, links = len(picture.lobe), np.array([picture.first, picture.second])
+    # A sparse trail meets the other side in two or three cells, but it shows by its length.
+    is_on_trail = np.bincount(links[0], minlength=n_cells) <= _TRAIL_LINKS
+    trails, seams = _graph(n_cells, links[:, is_on_trail[links].all(axis=0)]), []
+    for first, second in _seams(survey, links, unfounded):
+        for _ in range(_TRAIL_STEPS):
+            first = np.setdiff1d(np.append(first, trails[first].indices), second)
+            second = np.setdiff1d(np.append(second, trails[second].indices), first)
+        if (size := len(first) + len(second)) >= _LEAST_CELLS:
+            verdict = "false" if size >= _LEAST_FALSE else "unclear"
+            seams.append(Bridge((first, second), _edges_across(survey, first, second), verdict))
+    sewn = [set(picture.lobe[seam.cells]) for seam in seams]
+    return seams + list(_necks(survey, picture, unfounded, sewn))
+
+
+def _seams(survey: Survey, links: np.ndarray, unfounded: np.ndarray) -> Iterator[Sides]:
+    """Without its unfounded links, an island falls into parts. A seam lies between two, or folds one onto itself."""
+    n_cells = len(survey.points)
+    part = components(n_cells, *links[:, ~unfounded])
+    if (is_stray := np.bincount(part)[part] < _LEAST_PART).all():
+        return
+    # Strays go with the nearest part, so that one in a crowd makes no seam, and a string of them makes one.
+    ways = _graph(n_cells, links[:, is_stray[links].any(axis=0)])
+    hosts = dijkstra(ways, True, np.flatnonzero(~is_stray), return_predecessors=True, min_only=True)[2]
+    part = np.where(hosts >= 0, part[hosts.clip(0)], -1)
+    is_between = part[links[0]] != part[links[1]]
+    yield from ((first, second) for _, first, second in _meetings(part, links[:, is_between]))
+
+    folds = links[:, unfounded & ~is_between]
+    place = components(n_cells, *links[:, np.isin(np.arange(n_cells), folds)[links].all(axis=0)])
+    founded = _graph(n_cells, links[:, ~unfounded])
+    steps = sparse.diags_array(1 / founded.sum(axis=1).clip(1)) @ founded
+    for chosen in members(place[folds[0]]).values():
+        if _is_barrier(steps, sides := _two_sides(survey, folds[:, chosen])):
+            yield sides
+
+
+def _is_barrier(steps: sparse.csr_array, sides: Sides) -> bool:
+    """Whether short walks along founded links keep to their own sides. Around a few odd cells in a crowd they mingle."""
+    cells, sizes = np.concatenate(sides), np.array([len(side) for side in sides])
+    walks = sparse.csr_array(
+        (np.repeat(1 / sizes.clip(1), sizes), cells, [0, sizes[0], len(cells)]), (2, steps.shape[0])
+    )
+    for _ in range(_WALKED_STEPS):
+        walks = walks @ steps
+    return bool(np.diff(walks.indptr).min() >= _LEAST_WALKED and walks[[0]].minimum(walks[[1]]).sum() <= _MINGLED)
+
+
+def _graph(n_cells: int, links: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(2 * links.shape[1], bool), tuple(np.hstack([links, links[::-1]]))), (n_cells,) * 2)
+
+
+def _two_sides(survey: Survey, links: np.ndarray) -> Sides:
+    """Turn all links to face one way in the data, and return their two ends."""
+    steps = survey.points[links[1]] - survey.points[links[0]].astype(np.float64)
+    links = np.where(np.einsum("ij,j->i", steps, steps[np.square(steps).sum(axis=1).argmax()]) > 0, links, links[::-1])
+    return np.unique(links[0]), np.setdiff1d(links[1], links[0])
+
+
+def among_strangers(picture: Picture, unfounded: np.ndarray, bridges: Iterable[Bridge]) -> float:
+    """Return the share of all cells that lie at a false bridge, with many of their links across it."""
+    ends, n_cells = np.append(picture.first, picture.second), len(picture.island)
+    n_links, n_unfounded = (np.bincount(ends, weights, n_cells) for weights in (None, np.tile(unfounded, 2)))
+    is_at_bridge = np.zeros(n_cells, bool)
+    for bridge in bridges:
+        is_at_bridge[bridge.cells] |= bridge.verdict == "false"
+    return float(np.mean(is_at_bridge & (n_unfounded > _STRANGER_SHARE * n_links)))
+
+
+def _necks(survey: Survey, picture: Picture, unfounded: np.ndarray, sewn: list[set[int]]) -> Iterator[Bridge]:
+    """A neck is false if it has no link between cells that belong to their lobes, as when it is made of strays."""
+    lobe, links = picture.lobe, np.array([picture.first, picture.second])
+    is_inner = lobe[links[0]] == lobe[links[1]]
+    part = components(len(lobe), *links[:, is_inner & ~unfounded])
+    sizes = pd.Series(np.bincount(part)[part])
+    belongs = (sizes == sizes.groupby(lobe).transform("max")).to_numpy()
+    holds = (~unfounded & belongs[links].all(axis=0))[~is_inner]
+    edges = Contacts.count(survey.nearest, np.where(belongs, lobe, -1), lobe.max() + 1).edges
+    for chosen, first, second in _meetings(lobe, links[:, ~is_inner]):
+        if len(first) + len(second) < _LEAST_CELLS:
+            continue
+        one, other = lobe[first[0]], lobe[second[0]]
+        n_edges = int(edges[one, other] + edges[other, one])
+        if holds[chosen].any():
+            yield Bridge((first, second), n_edges, "real" if n_edges >= TOUCHING_EDGES else "unclear")
+        elif not any(lobes & {one, other} for lobes in sewn):
+            yield Bridge((first, second), n_edges, "false" if len(first) + len(second) >= _LEAST_FALSE else "unclear")
+
+
+def _meetings(labels: np.ndarray, links: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each two labels that links join, yield those links, and their cells on either side."""
+    links = np.where(labels[links[0]] < labels[links[1]], links, links[::-1])
+    low, high = labels[links].astype(np.int64)
+    for chosen in members(np.where(low < high, low * len(labels) + high, -1)).values():
+        yield chosen, np.unique(links[0, chosen]), np.unique(links[1, chosen])
+
+
+def _edges_across(survey: Survey, first: np.ndarray, second: np.ndarray) -> int:
+    return int(np.isin(survey.nearest[first], second).sum() + np.isin(survey.nearest[second], first).sum())

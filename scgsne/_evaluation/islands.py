@@ -1,0 +1,49 @@
+"""Each island of a map, put to the data."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .border import valley_at_border
+from .contacts import STRETCHED_SHARE, TOUCHING_EDGES, Contacts
+from .picture import LEAST_ISLAND, Picture
+from .survey import Survey
+
+_LEAST_PARTNER = 0.5  # of an island's cells: a chip that falls off an island does not make the island false
+# Cells that were cut from the middle of a cluster receive about as many edges as they send.
+_ENGULFED = 0.5
+
+
+@dataclass(frozen=True)
+class Islands:
+    """Islands are numbered from the largest."""
+
+    of_cell: np.ndarray  # −1 for a speck
+    edges: np.ndarray  # of the data, that each island receives from the others
+    joined_to: np.ndarray  # the island with which it shares most edges, or −1 if it is real
+    verdicts: np.ndarray
+
+    @classmethod
+    def judge(cls, survey: Survey, picture: Picture, is_stretched: np.ndarray, seed: int) -> Self:
+        """`is_stretched` marks the data's edges that the map draws too long."""
+        sizes = np.bincount(picture.island)
+        sizes = sizes[sizes >= LEAST_ISLAND]
+        of_cell = np.where(picture.island < len(sizes), picture.island, -1)
+        edges, stretched = (Contacts.count(survey.nearest, of_cell, len(sizes), e).edges for e in (True, is_stretched))
+        arriving, both_ways, stretched = edges.T.tocsr(), edges + edges.T, stretched + stretched.T
+        verdicts, joined_to = np.full(len(sizes), "real", object), np.full(len(sizes), -1)
+        for island, size in enumerate(sizes):
+            n_partners = int((sizes >= _LEAST_PARTNER * size).sum())
+            received, shared, long = (m[[island]].toarray()[0, :n_partners] for m in (arriving, both_ways, stretched))
+            if shared.sum() < TOUCHING_EDGES or long.sum() < STRETCHED_SHARE * shared.sum():
+                continue
+            if received.sum() >= _ENGULFED * survey.nearest.shape[1] * size:
+                in_data = "continuous"
+            else:
+                partners = (of_cell >= 0) & (of_cell < n_partners) & (of_cell != island)
+                in_data = valley_at_border(survey, of_cell == island, partners, seed).verdict
+            if in_data != "distinct":
+                is_false = in_data == "continuous" and received.sum() >= TOUCHING_EDGES
+                verdicts[island], joined_to[island] = "false" if is_false else "unclear", shared.argmax()
+        return cls(of_cell, edges.sum(axis=0), joined_to, verdicts)
