@@ -34,8 +34,10 @@ def valley_at_border(survey: Survey, first: np.ndarray, second: np.ndarray, seed
     count = max(int(_FOLLOWED_SHARE * min(first.sum(), second.sum())), _LEAST_FOLLOWED)
     for side, allowed in enumerate(sides):
         rows = np.sort(_followed(survey, ends[side], allowed, count, _LEAST_STEPS))
-        parts = connected_components(survey.graph[rows][:, rows], directed=False)[1][rows.searchsorted(ends[side])]
-        ends = ends[:, parts == np.bincount(parts).argmax()]
+        parts = connected_components(survey.graph[rows][:, rows], directed=False)[1]
+        at_ends = parts[rows.searchsorted(ends[side])]
+        # A few strays have many edges across, but nothing behind them.
+        ends = ends[:, at_ends == (np.bincount(at_ends) * np.bincount(parts).clip(max=count)).argmax()]
     near, far = (_followed(survey, own, side, count, _LEAST_STEPS) for own, side in zip(ends, sides, strict=True))
     return Valley.between(survey.points, near, far, seed)
 

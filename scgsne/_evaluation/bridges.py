@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from .contacts import TOUCHING_EDGES, Contacts, entries, members
+from .contacts import TOUCHING_EDGES, Contacts, edges_across, entries, members
 from .picture import Picture
 from .survey import ROUNDING, Survey, components
 
@@ -72,19 +72,22 @@ def find_bridges(survey: Survey, picture: Picture, unfounded: np.ndarray) -> lis
     # A sparse trail meets the other side in two or three cells, but it shows by its length.
     is_on_trail = np.bincount(links[0], minlength=n_cells) <= _TRAIL_LINKS
     trails, seams = _graph(n_cells, links[:, is_on_trail[links].all(axis=0)]), []
-    for first, second in _seams(survey, links, unfounded):
+    for (first, second), least in _seams(survey, links, unfounded):
         for _ in range(_TRAIL_STEPS):
             first = np.setdiff1d(np.append(first, trails[first].indices), second)
             second = np.setdiff1d(np.append(second, trails[second].indices), first)
-        if (size := len(first) + len(second)) >= _LEAST_CELLS:
+        if (size := len(first) + len(second)) >= least:
             verdict = "false" if size >= _LEAST_FALSE else "unclear"
-            seams.append(Bridge((first, second), _edges_across(survey, first, second), verdict))
+            seams.append(Bridge((first, second), edges_across(survey, first, second), verdict))
     sewn = [set(picture.lobe[seam.cells]) for seam in seams]
     return seams + list(_necks(survey, picture, unfounded, sewn))
 
 
-def _seams(survey: Survey, links: np.ndarray, unfounded: np.ndarray) -> Iterator[Sides]:
-    """Without its unfounded links, an island falls into parts. A seam lies between two, or folds one onto itself."""
+def _seams(survey: Survey, links: np.ndarray, unfounded: np.ndarray) -> Iterator[tuple[Sides, int]]:
+    """Without its unfounded links, an island falls into parts. A seam lies between two, or folds one onto itself.
+
+    Each comes with the fewest cells for which it is listed, since every map of a cloud has small folds.
+    """
     n_cells = len(survey.points)
     part = components(n_cells, *links[:, ~unfounded])
     if (is_stray := np.bincount(part)[part] < _LEAST_PART).all():
@@ -94,7 +97,7 @@ def _seams(survey: Survey, links: np.ndarray, unfounded: np.ndarray) -> Iterator
     hosts = dijkstra(ways, True, np.flatnonzero(~is_stray), return_predecessors=True, min_only=True)[2]
     part = np.where(hosts >= 0, part[hosts.clip(0)], -1)
     is_between = part[links[0]] != part[links[1]]
-    yield from ((first, second) for _, first, second in _meetings(part, links[:, is_between]))
+    yield from (((first, second), _LEAST_CELLS) for _, first, second in _meetings(part, links[:, is_between]))
 
     folds = links[:, unfounded & ~is_between]
     place = components(n_cells, *links[:, np.isin(np.arange(n_cells), folds)[links].all(axis=0)])
@@ -102,11 +105,11 @@ def _seams(survey: Survey, links: np.ndarray, unfounded: np.ndarray) -> Iterator
     steps = sparse.diags_array(1 / founded.sum(axis=1).clip(1)) @ founded
     for chosen in members(place[folds[0]]).values():
         if _is_barrier(steps, sides := _two_sides(survey, folds[:, chosen])):
-            yield sides
+            yield sides, _LEAST_FALSE
 
 
 def _is_barrier(steps: sparse.csr_array, sides: Sides) -> bool:
-    """Whether short walks along founded links keep to their own sides. Around a few odd cells in a crowd they mingle."""
+    """Whether short walks along founded links keep to their own sides. Around odd cells in a crowd they mingle."""
     cells, sizes = np.concatenate(sides), np.array([len(side) for side in sides])
     walks = sparse.csr_array(
         (np.repeat(1 / sizes.clip(1), sizes), cells, [0, sizes[0], len(cells)]), (2, steps.shape[0])
@@ -163,7 +166,3 @@ def _meetings(labels: np.ndarray, links: np.ndarray) -> Iterator[tuple[np.ndarra
     low, high = labels[links].astype(np.int64)
     for chosen in members(np.where(low < high, low * len(labels) + high, -1)).values():
         yield chosen, np.unique(links[0, chosen]), np.unique(links[1, chosen])
-
-
-def _edges_across(survey: Survey, first: np.ndarray, second: np.ndarray) -> int:
-    return int(np.isin(survey.nearest[first], second).sum() + np.isin(survey.nearest[second], first).sum())

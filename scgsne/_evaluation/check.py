@@ -61,7 +61,7 @@ class MapCheck:
         local, global_ = local_trust(drawn, radii, seed), global_trust(survey.points, embedding, seed, survey.workers)
 
         picture = Picture.of(drawn)
-        islands = Islands.judge(survey, picture, is_stretched, seed)
+        islands = Islands.judge(survey, drawn, picture, is_stretched, seed)
         unfounded = unfounded_links(survey, drawn, picture)
         found = sorted(find_bridges(survey, picture, unfounded), key=lambda bridge: -len(bridge.cells))
         bridges = {f"bridge{number}": bridge for number, bridge in enumerate(found, 1)}
@@ -70,7 +70,8 @@ class MapCheck:
         codes = labels.codes.astype(np.intp)
         grouped = Populations(np.flatnonzero(codes >= 0), codes[codes >= 0])
         n_pieces, is_torn = _pieces(survey, islands, codes, grouped.sizes)
-        is_scattered = grouped.means(radii.is_flung) >= np.maximum(_SCATTERED_SHARE, LEAST_ISLAND / grouped.sizes)
+        is_flung = radii.is_flung | ((islands.of_cell < 0) & (is_stretched.mean(axis=1) >= STRETCHED_SHARE))
+        is_scattered = grouped.means(is_flung) >= np.maximum(_SCATTERED_SHARE, LEAST_ISLAND / grouped.sizes)
         groups = {
             "n_cells": grouped.sizes,
             "local": grouped.means(local),

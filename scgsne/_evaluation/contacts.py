@@ -8,6 +8,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from .survey import Survey
+
 # Where two sets border on each other, the edges between them grow at least as the square root of their cells.
 # Halves of a flat cloud have a strength of about 0.5, and halves of a cloud in many dimensions far more.
 _TOUCHING_STRENGTH, TOUCHING_EDGES = 0.2, 10
@@ -41,6 +43,11 @@ def tally(first: np.ndarray, second: np.ndarray, n_sets: int) -> sparse.csr_arra
     """Count the pairs of two different labels, neither of them −1."""
     between = (first != second) & (first >= 0) & (second >= 0)
     return sparse.csr_array((np.ones(between.sum(), int), (first[between], second[between])), (n_sets, n_sets))
+
+
+def edges_across(survey: Survey, first: np.ndarray, second: np.ndarray) -> int:
+    """Count the edges between two sets of rows, both ways."""
+    return int(np.isin(survey.nearest[first], second).sum() + np.isin(survey.nearest[second], first).sum())
 
 
 def entries(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -6,13 +6,16 @@ from typing import Self
 import numpy as np
 
 from .border import valley_at_border
-from .contacts import STRETCHED_SHARE, TOUCHING_EDGES, Contacts
+from .contacts import STRETCHED_SHARE, TOUCHING_EDGES, Contacts, edges_across, members
 from .picture import LEAST_ISLAND, Picture
 from .survey import Survey
 
 _LEAST_PARTNER = 0.5  # of an island's cells: a chip that falls off an island does not make the island false
 # Cells that were cut from the middle of a cluster receive about as many edges as they send.
 _ENGULFED = 0.5
+# The edges that an island receives, over those that cross its own waist. A cut through one cloud has about 1, in any
+# number of dimensions. A rare type at the end of a thin trail has no valley either, but far fewer edges.
+_LOOSE, _TIGHT = 0.1, 0.5
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Islands:
     verdicts: np.ndarray
 
     @classmethod
-    def judge(cls, survey: Survey, picture: Picture, is_stretched: np.ndarray, seed: int) -> Self:
+    def judge(cls, survey: Survey, drawn: Survey, picture: Picture, is_stretched: np.ndarray, seed: int) -> Self:
         """`is_stretched` marks the data's edges that the map draws too long."""
         sizes = np.bincount(picture.island)
         sizes = sizes[sizes >= LEAST_ISLAND]
@@ -33,17 +36,27 @@ class Islands:
         edges, stretched = (Contacts.count(survey.nearest, of_cell, len(sizes), e).edges for e in (True, is_stretched))
         arriving, both_ways, stretched = edges.T.tocsr(), edges + edges.T, stretched + stretched.T
         verdicts, joined_to = np.full(len(sizes), "real", object), np.full(len(sizes), -1)
-        for island, size in enumerate(sizes):
-            n_partners = int((sizes >= _LEAST_PARTNER * size).sum())
+        for island, cells in members(of_cell).items():
+            n_partners = int((sizes >= _LEAST_PARTNER * len(cells)).sum())
             received, shared, long = (m[[island]].toarray()[0, :n_partners] for m in (arriving, both_ways, stretched))
             if shared.sum() < TOUCHING_EDGES or long.sum() < STRETCHED_SHARE * shared.sum():
                 continue
-            if received.sum() >= _ENGULFED * survey.nearest.shape[1] * size:
+            if received.sum() < _LOOSE * (waist := _edges_across_waist(survey, drawn, cells)):
+                continue
+            if received.sum() >= _ENGULFED * survey.nearest[cells].size:
                 in_data = "continuous"
             else:
                 partners = (of_cell >= 0) & (of_cell < n_partners) & (of_cell != island)
                 in_data = valley_at_border(survey, of_cell == island, partners, seed).verdict
             if in_data != "distinct":
-                is_false = in_data == "continuous" and received.sum() >= TOUCHING_EDGES
+                is_false = in_data == "continuous" and received.sum() >= max(_TIGHT * waist, TOUCHING_EDGES)
                 verdicts[island], joined_to[island] = "false" if is_false else "unclear", shared.argmax()
         return cls(of_cell, edges.sum(axis=0), joined_to, verdicts)
+
+
+def _edges_across_waist(survey: Survey, drawn: Survey, cells: np.ndarray) -> float:
+    """Halve the island across its length on the map, and count the data's edges from one half to the other."""
+    points = drawn.points[cells] - drawn.points[cells].mean(axis=0, dtype=np.float64)
+    along = np.einsum("ij,j->i", points, np.linalg.eigh(np.einsum("ij,ik->jk", points, points))[1][:, -1])
+    first, second = np.array_split(cells[np.argsort(along, kind="stable")], 2)
+    return edges_across(survey, first, second) / 2

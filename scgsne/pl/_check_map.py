@@ -38,7 +38,8 @@ def check_map(
 
     The first two panels colour the cells by their local and global scores, dark where the map cannot be trusted.
     On the first, each false island is outlined, with a line to where its cells belong, and the cells of each false
-    bridge are marked. Dashes cross the false gaps. The third panel has a dot for each pair of groups, and names the worst.
+    bridge are marked. Dashes cross the false gaps. The third panel has a dot for each pair of groups, and names the
+    worst.
 
     Parameters
     ----------

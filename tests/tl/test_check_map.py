@@ -134,14 +134,16 @@ def shatter(adata, group, n_islands, step, *, in_order=False):
     embedding[by_place, :2] += step * np.column_stack(np.divmod(islands, np.ceil(n_islands**0.5))) + 3 * step
 
 
-@pytest.mark.parametrize("n_islands", [2, 5, 30, 100])
+@pytest.mark.parametrize("n_islands", [2, 5, 30])
 @pytest.mark.parametrize(("in_order", "n_dimensions"), [(False, 2), (True, 2), (False, 3)])
 def test_a_group_in_many_islands_is_torn(n_islands, in_order, n_dimensions):
     adata = sound(n_dimensions=n_dimensions, size=600)
     shatter(adata, "d", n_islands, 200, in_order=in_order)
     assert faults(record := check(adata)) == {("torn", "d")}
     assert record["groups"].loc["d", "n_pieces"] == n_islands
-    assert f"'d' is drawn in {n_islands} pieces" in record["findings"][0]
+    assert f"'d' is drawn in {n_islands} pieces" in "".join(record["findings"])
+    assert (record["islands"]["verdict"] == "false").sum() == n_islands
+    assert (f"There are {n_islands - 3} more false islands." in record["findings"]) == (n_islands > 3)
 
 
 def test_islands_are_counted_when_they_are_the_whole_map():
@@ -151,8 +153,9 @@ def test_islands_are_counted_when_they_are_the_whole_map():
     assert check(adata)["groups"].loc["all", ["n_pieces", "torn"]].tolist() == [100, True]
 
 
-def test_a_group_ground_to_dust_is_torn(planted):
-    shatter(planted, "d", 200, 100)
+@pytest.mark.parametrize(("n_specks", "in_order"), [(200, False), (35, True)])
+def test_a_group_ground_to_dust_is_torn(planted, n_specks, in_order):
+    shatter(planted, "d", n_specks, 100, in_order=in_order)
     assert faults(record := check(planted)) == {("torn", "d")}
     assert record["findings"][0].startswith("'d' is scattered")
 
