@@ -167,4 +167,5 @@ def test_a_record_says_its_kind_and_an_older_one_is_known_by_its_entries():
     }
     for key, kind in kinds.items():
         record = adata.uns[key]
-        assert kind_of(record | {"best_lam": 1}) == record.pop("kind") == kind_of(record) == kind
+        assert kind_of(record | {"best_lam": 1}) == record.pop("kind") == kind
+        assert kind_of(record | {"format_version": 2}) == kind

@@ -1,6 +1,7 @@
 """Stored results read back: a fitted map, a check in words, and whether either still describes the cells."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from ..._errors import InputError, MissingKeyError
 from ..._evaluation.findings import format_summary
 from ..._fast.distances import to_euclidean
 from ..._method.model import Model
+from ..._migrate import raised_record
 from .. import require_anndata
 from ..store.records import TOOLS, fingerprint, kind_of, recorded_model, require_known_format
 from .catalog import Catalog, Representation
@@ -65,7 +67,7 @@ def stored_result(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
     if kind_of(adata.uns.get(key)) != kind:
         raise MissingKeyError(f"`uns[{key!r}]` holds no result to plot. Run `scgsne.tl.{TOOLS[kind]}(adata)` first.")
     require_known_format(adata.uns[key], key)
-    return adata.uns[key]
+    return raised_record(adata.uns[key])
 
 
 def check_keys(map_key: str) -> dict[str, str]:
@@ -80,9 +82,8 @@ def in_words(record: Mapping[str, Any]) -> str:
 
 def is_outdated(catalog: Catalog, record: Mapping[str, Any], map_key: str) -> bool:
     """True if a check describes earlier data or an earlier map under this key, or may and cannot tell."""
-    if "inputs" not in record:
-        return bool({map_key, map_key.removeprefix("X_")} & set(record.get("maps", ())))
-    return changes_since(catalog, record, [map_key]) is not None
+    record = raised_record(record)
+    return not record["inputs"]["matrices"] or changes_since(catalog, record, [map_key]) is not None
 
 
 def describe_inputs(n_obs: int, inputs: Iterable[Representation], rows: np.ndarray | None) -> dict[str, Any]:
@@ -95,10 +96,8 @@ def describe_inputs(n_obs: int, inputs: Iterable[Representation], rows: np.ndarr
 
 
 def changes_since(catalog: Catalog, record: Mapping[str, Any], keys: Iterable[str] | None = None) -> str | None:
-    """Say what differs from the inputs of a record: its data, and these maps or all. Release 0.1.0 stored none."""
-    if (inputs := record.get("inputs")) is None:
-        return None
-    if catalog.n_obs != inputs["n_obs"]:
+    """Say what differs from the inputs of a record: its data, and these maps or all."""
+    if (inputs := record["inputs"])["matrices"] and catalog.n_obs != inputs["n_obs"]:
         return f"there were {inputs['n_obs']:,} cells and there are {catalog.n_obs:,} now"
     wanted = None if keys is None else {record["params"]["use_rep"], *keys}
     for stored in inputs["matrices"].values():
@@ -117,13 +116,12 @@ def changes_since(catalog: Catalog, record: Mapping[str, Any], keys: Iterable[st
 
 def changes_since_fit(catalog: Catalog, key: str) -> str | None:
     """Say what differs from when a g-SNE map was made. Other maps keep no trace of their input."""
-    record = catalog.records[key]
-    if kind_of(record) != "map" or "model" not in record:
+    if kind_of(record := catalog.records[key]) != "map" or (stored := record.get("model")) is None:
         return None
-    if catalog.n_obs != record["model"]["n_obs"]:
-        return f"there were {record['model']['n_obs']:,} cells and there are {catalog.n_obs:,} now"
-    try:
-        Reference.read(catalog, key)
-    except InputError:
-        return f"the map or its input {record['params']['use_rep']!r} has changed, or the cells are in another order"
-    return None
+    if catalog.n_obs != stored["n_obs"]:
+        return f"there were {stored['n_obs']:,} cells and there are {catalog.n_obs:,} now"
+    with suppress(InputError):
+        fitted = (catalog.recorded(record["params"]), catalog.map(key))
+        if fingerprint(*(matrix.values(stored.get("landmarks")) for matrix in fitted)) == stored["fingerprint"]:
+            return None
+    return f"the map or its input {record['params']['use_rep']!r} has changed, or the cells are in another order"

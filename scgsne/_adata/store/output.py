@@ -56,7 +56,9 @@ class Output:
     def claim_record(self, key: str, kind: str | None) -> None:
         _require_unreserved(key)
         if key in self._adata.uns and (present := kind_of(self._adata.uns[key])) != kind:
-            raise InputError(f"`uns[{key!r}]` holds {_CONTENTS[present]}, which would be overwritten. {_FIX}")
+            raise InputError(
+                f"`uns[{key!r}]` holds {_CONTENTS.get(present, present)}, which would be overwritten. {_FIX}"
+            )
 
     def claim_measurement(self, column: str, is_like: Callable[[Any], bool] = is_float_dtype) -> None:
         """A column of another type under this name cannot be an earlier measurement."""

@@ -17,11 +17,10 @@ from ..._errors import InputError
 from ..._fast.runtime.workers import blocks
 from ..._method.inputs.preparation import Preparation
 from ..._method.model import Model
-from ..._migrate import describes_unmarked
+from ..._migrate import FORMAT_VERSION, describes_unmarked, raised_record
 from ..._version import __version__
 from .marks import bears
 
-FORMAT_VERSION = 4
 # Each kind of record, and the tool that writes it.
 TOOLS = {
     "map": "gsne",
@@ -32,16 +31,8 @@ TOOLS = {
     "pca": "project_pca",
     "reference": "make_reference",
 }
-# Releases 0.1.0 and 0.2.0 stored no kind. This entry tells each kind from those after it, and the rest are maps.
-_TELLING_ENTRIES = {
-    "best_lam": "sweep",
-    "density": "topology",
-    "pairs": "check",
-    "summary": "loops",
-    "missing_genes": "pca",
-}
 SHARES = "_shares"  # ends the key of a vote in `obsm`, which is no map however few labels it has
-_MODEL_NUMBERS = ("floor", "z", "z_hat_x", "z_hat_y")
+_MODEL_NUMBERS = ("floor", "z", "z_hat_x", "z_hat_y", "unit")
 
 
 def as_key(name: str, key: object) -> str:
@@ -63,8 +54,10 @@ def record_of(adata: AnnData, key: str) -> Mapping[str, Any]:
     short = key.removeprefix("X_")
     for spelling in (key,) if short in adata.obsm else (key, short):
         if isinstance(record := adata.uns.get(spelling), Mapping):
-            kind = kind_of(record)
-            if kind in ("pca", None) or (kind == "map" and _describes(record, adata, key) is not False):
+            if (kind := kind_of(record)) is None:
+                return record
+            record = raised_record(record)
+            if kind == "pca" or (kind == "map" and _describes(record, adata, key) is not False):
                 return record
     return {}
 
@@ -90,11 +83,9 @@ def _describes(record: Mapping[str, Any], adata: AnnData, key: str) -> bool | No
 
 def kind_of(record: object) -> str | None:
     """Return a key of `TOOLS`, or None for what scgsne did not write."""
-    if not isinstance(record, Mapping) or "scgsne_version" not in record:
+    if not isinstance(record, Mapping) or not {"scgsne_version", "format_version"} <= record.keys():
         return None
-    if isinstance(kind := record.get("kind"), str) and kind in TOOLS:
-        return kind
-    return next((kind for entry, kind in _TELLING_ENTRIES.items() if entry in record), "map")
+    return raised_record(record)["kind"]
 
 
 def params_of(record: object) -> Mapping[str, Any]:
@@ -121,7 +112,6 @@ def require_known_format(record: Mapping[str, Any], key: str) -> None:
 def model_entries(model: Model) -> dict[str, Any]:
     """Return what a map's `params` do not already say of its model."""
     entries = asdict(model.preparation) | {name: float(getattr(model, name)) for name in _MODEL_NUMBERS}
-    entries["unit"] = model.unit
     return entries if model.denoised is None else entries | {"denoised": model.denoised}
 
 
@@ -136,9 +126,8 @@ def recorded_model(record: Mapping[str, Any]) -> Model:
         preparation=Preparation(**preparation),
         **{name: float(stored[name]) for name in _MODEL_NUMBERS},
         denoised=np.array(stored["denoised"], np.float32) if "denoised" in stored else None,
-        exaggeration=float(params.get("exaggeration", 1)),
-        ease=float(params.get("ease", 1)),
-        unit=float(stored.get("unit", 1)),
+        exaggeration=float(params["exaggeration"]),
+        ease=float(params["ease"]),
     )
 
 
