@@ -99,7 +99,11 @@ def _require_company(parser: _Parser, arguments: argparse.Namespace) -> None:
     ):
         parser.error("--reference takes no check, no report, and of the map's flags only --key-added and --threads")
     for flags, needs, message in (
-        ({"labels", "basis", "layer"}, {"reference"}, "--labels, --basis and --layer need --reference"),
+        (
+            {"labels", "label_novel", "basis", "layer"},
+            {"reference"},
+            "--labels, --label-novel, --basis and --layer need --reference",
+        ),
         ({"anchor_weight", "anchor_basis"}, {"anchor"}, "--anchor-weight and --anchor-basis need --anchor"),
         ({"color"}, {"plot", "report"}, "--color needs --plot or --report"),
         ({"gene_symbols"}, {"color", "reference"}, "--gene-symbols needs --color or --reference"),
@@ -136,7 +140,8 @@ def in_flags(message: str) -> str:
         lambda found: f"--{found[1] or found[2] + ' '}".replace("_", "-"),
         message,
     )
-    return message.replace("denoise=False", "--no-denoise").replace("cell_names=True", "--cell-names")
+    message = re.sub(r"(cell_names|label_novel)=True", lambda found: f"--{found[1]}".replace("_", "-"), message)
+    return message.replace("denoise=False", "--no-denoise")
 
 
 def _parser() -> _Parser:
@@ -173,6 +178,7 @@ def _parser() -> _Parser:
         metavar="COLUMN",
         help="carry over this column of its obs; may be repeated (default: all that make_reference stored)",
     )
+    group.add_argument("--label-novel", action="store_true", help="label novel cells too, though it is a guess")
     group.add_argument("--basis", metavar="KEY", help="the map in REF, if not its g-SNE map or its only one")
     group.add_argument("--layer", metavar="KEY", help="the layer of IN that has the counts")
 

@@ -9,7 +9,7 @@ from .._adata.store.records import kind_of, params_of
 from .exports import Exports
 from .files import Writer, read_data
 
-_ADDED = ("_confidence", "_novel", "_distance")  # how the other new columns end
+_ADDED = ("_confidence", "_novel", "_novel_group", "_distance")  # how the other new columns end
 
 
 def project_file(arguments: Namespace) -> None:
@@ -22,7 +22,7 @@ def project_file(arguments: Namespace) -> None:
         name: value for name in ("basis", "layer", "gene_symbols") if (value := getattr(arguments, name)) is not None
     }
     before = dict(query.uns)
-    tl.project(query, reference, obs=labels, **named, **arguments.options)
+    tl.project(query, reference, obs=labels, label_novel=arguments.label_novel, **named, **arguments.options)
     writer.write(query)
     place, record = next(
         (place, record)
