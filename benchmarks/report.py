@@ -1,4 +1,9 @@
-"""The size of a report, and the time to write it and to draw it. `--picture` remakes only the README's screenshot."""
+"""The report's size, and the time to write it and to draw it.
+
+python benchmarks/report.py PATH       against the checkout of release 0.3.0 at PATH
+python benchmarks/report.py --growth   from 20,000 to 200,000 simulated cells
+python benchmarks/report.py --picture  remakes the screenshot in the README
+"""
 
 import shutil
 import sys
@@ -7,14 +12,26 @@ import tracemalloc
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import scanpy as sc
-from common import ROOT, THREADS, Simulator, cells, kept, load, publish, timed
+from common import ROOT, THREADS, Simulator, cells, interleaved, kept, load, publish, serve, timed
 from playwright.sync_api import sync_playwright
 
 import scgsne
 
 MOST_MEGABYTES = {"stephenson_pbmc": 5, "bodenmiller_cytof": 15}
-SIMULATED = (20_000, 200_000)
+MOST_WRITING, MOST_DRAWING, MOST_GROWTH = 2, 1.2, 12
+# Release 0.3.0 needs WebGL, which the first flag gives it without a graphics card.
+FLAGS = ["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-component-update"]
+SERVER = """
+import sys, time, anndata, scgsne
+for line in sys.stdin:
+    source, target = line.strip().split("|")
+    adata, began = anndata.read_h5ad(source), time.perf_counter()
+    colors = [column for column in ("batch", "condition") if column in adata.obs]
+    scgsne.pl.report(adata, target, groupby="label", color=colors, n_jobs=int(sys.argv[1]))
+    print(time.perf_counter() - began, flush=True)
+"""
 sc.settings.verbosity = 0
 
 
@@ -26,70 +43,76 @@ def umap_of(name):
     return adata.obsm["X_umap"]
 
 
-def with_two_maps(adata, umap=None):
-    """The second is a UMAP, or else a t-SNE, which is as large in the file and quicker to make."""
-    scgsne.tl.gsne(adata, n_jobs=THREADS)
-    if umap is None:
-        scgsne.tl.gsne(adata, lam=0, key_added="X_tsne", n_jobs=THREADS)
-    else:
-        adata.obsm["X_umap"] = umap
+def with_two_maps(adata):
+    """They have no records, which an earlier release would refuse. A t-SNE is as large in the file as a UMAP."""
+    for key, options in {"X_gsne": {}, "X_tsne": {"lam": 0}}.items():
+        adata.obsm[key] = scgsne.GSNE(n_jobs=THREADS, **options).fit_transform(adata.obsm["X_pca"])
     return adata
 
 
-def drawn(browser, path):
-    page = browser.new_page(viewport={"width": 1400, "height": 900})
+def written(server, source, target):
+    print(f"{source}|{target}", file=server.stdin)
+    return float(server.stdout.readline())
+
+
+def draw(page, path):
     page.goto(path.as_uri())
     page.wait_for_selector('#maps[aria-busy="false"]', timeout=300_000)
-    return page
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
 
-def measure(name, adata, browser, path):
-    colors = [column for column in ("batch", "condition") if column in adata.obs]
-    write = partial(scgsne.pl.report, adata, path, groupby="label", color=colors, n_jobs=THREADS)
-    tracemalloc.start()  # this run also pays for imports and compiling, so the next is timed
-    write()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    seconds, _ = timed(write)
-    drawing, page = timed(partial(drawn, browser, path))
-    page.close()
-    costs = {"file, MB": path.stat().st_size / 1e6, "writing, s": seconds, "arrays at the peak, MB": peak / 1e6}
-    return {"data": name, "cells": f"{adata.n_obs:,}", **costs, "until drawn, s": drawing}
+def against(checkout, page, folder):
+    rows, missed, source, files = [], [], folder / "cells.h5ad", [folder / "ours.html", folder / "theirs.html"]
+    with serve(ROOT, SERVER) as ours, serve(checkout, SERVER) as theirs:
+        for name, most in MOST_MEGABYTES.items():
+            adata = with_two_maps(load(name))
+            for part in [adata] if rows else [adata[::8].copy(), adata]:  # the first pays for imports and compiling
+                part.write_h5ad(source)
+                writing = [written(server, source, file) for server, file in zip((ours, theirs), files, strict=True)]
+            times, _ = interleaved({file: partial(draw, page, file) for file in files}, 3)
+            drawing, size = [np.median(times[file]) for file in files], files[0].stat().st_size / 1e6
+            rows.append({"data": name, "cells": f"{adata.n_obs:,}", "file, MB": f"{size:.1f}"})
+            for heading, (now, then) in {"writing": writing, "until drawn": drawing}.items():
+                rows[-1][f"{heading}, s (over 0.3.0's)"] = f"{now:.1f} ({now / then:.2f})"
+            if size > most or writing[0] > MOST_WRITING * writing[1] or drawing[0] > MOST_DRAWING * drawing[1]:
+                missed.append(name)
+    publish("report", rows)
+    return missed
 
 
-def save_picture(adata, browser, path):
-    scgsne.pl.report(adata, path, groupby="label", title="Blood cells of COVID-19 patients and healthy donors")
-    page = drawn(browser, path)
-    page.set_viewport_size({"width": 1400, "height": 1200})
-    page.wait_for_timeout(2000)
-    viewer = page.locator(".viewer").bounding_box()
-    clip = {"x": 0, "y": 0, "width": 1400, "height": viewer["y"] + viewer["height"] + 6}
-    page.screenshot(path=ROOT / "docs" / "figures" / "report.png", clip=clip)
+def growth(page, folder):
+    costs, path = [], folder / "report.html"
+    for n_cells in (2000, 20_000, 200_000):  # the first pays for imports and compiling
+        points, labels = Simulator().draw(n_cells)
+        adata = with_two_maps(cells(points, {"label": labels}))
+        tracemalloc.start()
+        seconds, _ = timed(partial(scgsne.pl.report, adata, path, groupby="label", n_jobs=THREADS))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        costs.append(np.array([path.stat().st_size, seconds, peak, timed(partial(draw, page, path))[0]]))
+    ratios = dict(zip(("file", "writing", "arrays at the peak", "drawing"), costs[2] / costs[1], strict=True))
+    print("Ten times the cells cost:", *(f"{name} × {ratio:.1f};" for name, ratio in ratios.items()))
+    return [name for name, ratio in ratios.items() if ratio > MOST_GROWTH]
 
 
-def main():
-    pbmc = with_two_maps(load("stephenson_pbmc"), umap_of("stephenson_pbmc"))
+def picture(page, folder):
+    adata, title = load("stephenson_pbmc"), "Blood cells of COVID-19 patients and healthy donors"
+    scgsne.tl.gsne(adata, n_jobs=THREADS)
+    adata.obsm["X_umap"] = umap_of("stephenson_pbmc")
+    draw(page, scgsne.pl.report(adata, folder / "report.html", groupby="label", sample_key="batch", title=title).path)
+    viewer = page.locator("#viewer").bounding_box()
+    clip = {"x": 0, "y": 0, "width": 1400, "height": viewer["y"] + viewer["height"] + 10}
+    page.screenshot(path=ROOT / "docs" / "figures" / "report.png", clip=clip, full_page=True)
+
+
+def main(part):
+    run = {"--growth": growth, "--picture": picture}.get(part) or partial(against, Path(part).resolve())
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--enable-unsafe-swiftshader"])
-        path = Path(folder, "report.html")
-        save_picture(pbmc, browser, path)
-        if "--picture" in sys.argv:
-            return
-        rows = [measure("stephenson_pbmc", pbmc, browser, path)]
-        rows.append(measure("bodenmiller_cytof", with_two_maps(load("bodenmiller_cytof")), browser, path))
-        for n_cells in SIMULATED:
-            points, labels = Simulator().draw(n_cells)
-            rows.append(measure("simulated", with_two_maps(cells(points, {"label": labels})), browser, path))
-
-    ratios = {name: rows[-1][name] / rows[-2][name] for name in list(rows[0])[2:]}
-    rows.append({"data": "the last over the one before", "cells": "10", **ratios})
-    publish(
-        "report", [{name: f"{value:.1f}" if name in ratios else value for name, value in row.items()} for row in rows]
-    )
-    too_large = [row["data"] for row in rows if row["file, MB"] > MOST_MEGABYTES.get(row["data"], float("inf"))]
-    if missed := too_large + [name for name, ratio in ratios.items() if ratio > 12]:
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+        missed = run(browser.new_page(viewport={"width": 1400, "height": 900}), Path(folder))
+    if missed:
         sys.exit(f"Over their bounds: {missed}")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1]) if len(sys.argv) == 2 else sys.exit(__doc__)
