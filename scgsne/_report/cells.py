@@ -53,7 +53,7 @@ class PackedCells:
         codes, places = evidence.labels.codes[rows], [framed(one.embedding[rows], one) for one in evidence.maps]
         maps = [_map(judged, points, codes, rows) for judged, points in zip(evidence.maps, places, strict=True)]
         stills = [Still.of(points, codes, legends[0], one["labels"]) for one, points in zip(maps, places, strict=True)]
-        local = sum(judged.local[rows] for judged in evidence.maps)
+        local = sum(judged.check.local[rows] for judged in evidence.maps)
         payload = {
             "names": subject.cell_names and deflated(json.dumps([subject.cell_names[row] for row in rows]).encode()),
             "rows": None if subject.cell_names else pack(np.diff(rows, prepend=0), 1),
@@ -65,14 +65,14 @@ class PackedCells:
         }
         return cls(payload, rows, data.shape[1], variance_kept, len(colorings), legends, stills)
 
-    def card(self, finding: Finding, maps: list[JudgedMap]) -> dict[str, Any]:
+    def card(self, finding: Finding, kind: str, maps: list[JudgedMap]) -> dict[str, Any]:
         """Return a finding as the page takes it: in the page's coordinates, and by the page's numbers for cells."""
         shows = dict(finding.shows)
         for name in shows.keys() & {"path", "at"}:
             shows[name] = framed(shows[name], maps[shows["map"]]).round(5).tolist()
         if "cells" in shows:
             shows["cells"] = np.flatnonzero(np.isin(self.rows, shows["cells"])).tolist()
-        return {"title": finding.title, "note": finding.note, "mark": finding.mark, "facts": finding.facts, **shows}
+        return {"kind": kind, **shows} | {name: getattr(finding, name) for name in ("title", "note", "mark", "facts")}
 
 
 def framed(points: np.ndarray, judged: JudgedMap) -> np.ndarray:
@@ -128,7 +128,7 @@ def _map(judged: JudgedMap, points: np.ndarray, codes: np.ndarray, rows: np.ndar
     return {
         "name": judged.name,
         "closest": width / 500,  # how far the reader can zoom in
-        "islands": pack(np.zeros(len(rows)), 1),
+        "islands": pack(judged.check.island.codes[rows], 1),
         "axes": [pack(axis, step) for axis in points.T],
         "labels": [{"code": int(code), "at": heart(points[members[code]]).round(4).tolist()} for code in largest_first],
     }
@@ -178,8 +178,8 @@ def _coloring(name: str, coloring: Coloring, rows: np.ndarray) -> dict[str, Any]
 def _scores(evidence: Evidence, rows: np.ndarray) -> list[dict[str, Any]]:
     trust = {**_ramp(_TRUST_COLORS, "low"), "range": [0, 1], "ends": ["0, badly placed", "1, well placed"]}
     # Rounded down, so that the page finds the same cells under the threshold as the checks do.
-    local = [pack(np.floor(100 * judged.local[rows]) / 100 + 1e-9, 0.01) for judged in evidence.maps]
-    global_ = [pack(judged.global_[rows].round(2), 0.01) for judged in evidence.maps]
+    local = [pack(np.floor(100 * judged.check.local[rows]) / 100 + 1e-9, 0.01) for judged in evidence.maps]
+    global_ = [pack(judged.check.global_[rows].round(2), 0.01) for judged in evidence.maps]
     angles = [] if evidence.loops is None else evidence.loops.angles.values()
     return [
         {

@@ -58,22 +58,26 @@ def betti_charts(topology: Topology) -> list[Chart]:
 
 def pair_charts(maps: list[JudgedMap]) -> list[Chart]:
     """Draw all maps at one scale, in units of the median distance between groups in the data."""
-    if maps[0].pairs.empty:
+    if maps[0].check.pairs.empty:
         return []
-    largest = maps[0].groups["n_cells"].nlargest(MOST_GROUPS).index
-    shown = [judged.pairs[judged.pairs[["first", "second"]].isin(list(largest)).all(axis=1)] for judged in maps]
+    largest = maps[0].check.groups["n_cells"].nlargest(MOST_GROUPS).index
+    shown = [
+        judged.check.pairs[judged.check.pairs[["first", "second"]].isin(list(largest)).all(axis=1)] for judged in maps
+    ]
     unit = shown[0]["data_distance"].median() or 1
     x_most = shown[0]["data_distance"].max() / unit
-    y_most = max(pairs["map_distance"].max() / judged.scale / unit for judged, pairs in zip(maps, shown, strict=True))
+    y_most = max(
+        pairs["map_distance"].max() / judged.check.scale / unit for judged, pairs in zip(maps, shown, strict=True)
+    )
     charts = []
     for place, (judged, pairs) in enumerate(zip(maps, shown, strict=True)):
         chart = Chart(judged.name, "distance in the data (median = 1)", "distance on the map", x_most, y_most)
         diagonal = np.array([0, min(chart.x_most, chart.y_most)])
         chart.add_line(diagonal, diagonal, "#8a93a0")
-        wrong = misplaced_pairs(judged.pairs, judged.scale).index
+        wrong = misplaced_pairs(judged.check.pairs, judged.check.scale).index
         for pair in pairs.itertuples():
             color = "#c62828" if pair.Index in wrong or pair.false_contact or pair.false_gap else "#4a7fae"
-            at = chart.place(pair.data_distance / unit, pair.map_distance / judged.scale / unit)
+            at = chart.place(pair.data_distance / unit, pair.map_distance / judged.check.scale / unit)
             chart.dots.append((*at, color, pair_finding(judged, place, pair)))
         charts.append(chart)
     return charts

@@ -58,7 +58,7 @@ def render(subject: Subject, evidence: Evidence, cells: PackedCells, title: str 
     kinds = [*(kind for of_map in by_map for kind in of_map.values()), loops]
     chosen = {finding: kind.key for kind in kinds for finding in kind.findings}
     chosen |= {finding: "" for chart in pair_charts for *_, finding in chart.dots}
-    cards = [cells.card(finding, evidence.maps) | {"kind": key} for finding, key in chosen.items()]
+    cards = [cells.card(finding, key, evidence.maps) for finding, key in chosen.items()]
     searchable = [text for legend in cells.legends for text in (legend["name"], *legend.get("categories", ()))]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     return environment.from_string(_text("report.html")).render(
@@ -122,7 +122,7 @@ def _distance_note(cells: PackedCells) -> str:
 def _examples(evidence: Evidence, cells: PackedCells) -> list[tuple[str, int]]:
     """Return cells worth picking, by their places on the page."""
     worst = [
-        (f"Try the worst-placed cell on {judged.name}", int(judged.local[cells.rows].argmin()))
+        (f"Try the worst-placed cell on {judged.name}", int(judged.check.local[cells.rows].argmin()))
         for judged in evidence.maps
     ]
     return [("Try a typical cell", cells.payload["typical"]), *worst]
@@ -136,6 +136,10 @@ def holdings(subject: Subject, cells: PackedCells, names: list[str]) -> list[str
     for kind, is_gene in (("annotations", False), ("genes", True)):
         if held := [name for name, coloring in subject.colorings.items() if coloring.is_gene == is_gene]:
             lines.append(f"Each cell's value of these {kind}: {listed(held)}.")
+    if subject.sample_key:
+        lines.append(
+            f"For each island and bridge, how many samples by {subject.sample_key} have it, and which if only one."
+        )
     lines.append(
         f"For the true distances, {cells.n_components} rounded coordinates a cell. They are the data, "
         "turned onto axes that the file does not hold."

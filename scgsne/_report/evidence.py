@@ -16,6 +16,7 @@ from .._evaluation.loop_search import MIN_CELLS, LoopReport
 from .._evaluation.survey import Survey
 from .._fast.runtime.workers import Workers
 from ..topology._order_complex import load_engine
+from .features import Feature, features_of
 
 _RESAMPLES = 10  # as in `find_loops`
 _LEFT_OUT = "A part of the report is left out."
@@ -27,11 +28,8 @@ class JudgedMap:
     key: str
     name: str  # for the reader
     embedding: np.ndarray
-    local: np.ndarray
-    global_: np.ndarray
-    groups: pd.DataFrame
-    pairs: pd.DataFrame
-    scale: float
+    check: MapCheck
+    features: list[Feature]
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -68,6 +66,7 @@ class Evidence:
     maps: list[JudgedMap]
     loops: Loops | None
     topology: Topology | None
+    n_samples: int | None  # of `sample_key`
     missing: list[str]  # a sentence for each check that could not run
 
     @classmethod
@@ -83,7 +82,9 @@ class Evidence:
         missing = [
             f"{_LEFT_OUT} The sender's Python lacks {name}." for name, is_lacking in engines.items() if is_lacking
         ]
-        return cls(labels, maps, loops, topology, missing)
+        return cls(
+            labels, maps, loops, topology, None if subject.samples is None else len(subject.samples.categories), missing
+        )
 
 
 def _can_load(engine: str) -> bool:
@@ -98,12 +99,8 @@ def _can_load(engine: str) -> bool:
 def _judged(subject: Subject, key: str, survey: Survey, labels: pd.Categorical, seed: int) -> JudgedMap:
     short = key.removeprefix("X_")
     name = key if short != key and short in subject.maps else _KNOWN_MAPS.get(short.lower(), short)
-    known = key, name, subject.maps[key]
-    if stored := subject.checks.get(key):
-        tables = stored.record["groups"], stored.record["pairs"], float(stored.record["scale"])
-        return JudgedMap(*known, stored.columns["local"], stored.columns["global"], *tables)
-    check = MapCheck.run(survey, subject.maps[key], labels, seed)
-    return JudgedMap(*known, check.local, check.global_, check.groups, check.pairs, check.scale)
+    check = subject.checks.get(key) or MapCheck.run(survey, subject.maps[key], labels, seed)
+    return JudgedMap(key, name, subject.maps[key], check, list(features_of(check, subject.samples)))
 
 
 def _loops(subject: Subject, survey: Survey, seed: int) -> Loops:

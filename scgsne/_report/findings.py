@@ -1,16 +1,21 @@
 """What a reader can choose on the page, each with its card."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._evaluation.findings import LOW_LOCAL, misplaced_pairs
+from .._evaluation.findings import LOW_LOCAL, bridge_sentence, island_sentence, misplaced_pairs
+from .._looks import heart
 from .evidence import Evidence, JudgedMap
+from .features import Feature
 from .words import counted, listed, quoted
 
+_MARKS = {"real": "yes", "unclear": "partly", "false": "no"}
 _MOST_FINDINGS = 60  # of one kind
 _MANY_PAIRS = 3  # wrong distances of one group, from which they are one finding
 _FEW_CELLS = 20  # the centre of a smaller group is mostly chance, so its distances are listed last
@@ -30,7 +35,11 @@ class Kind:
     key: str
     title: str
     meaning: str
-    findings: list[Finding]
+    findings: list[Finding]  # each has a card, and the first are listed
+
+    @property
+    def listed(self) -> list[Finding]:
+        return self.findings[:_MOST_FINDINGS]
 
 
 def map_findings(evidence: Evidence, place: int, local_coloring: int) -> dict[str, Kind]:
@@ -45,61 +54,112 @@ def map_findings(evidence: Evidence, place: int, local_coloring: int) -> dict[st
     note = f"These cells lie along a ring on {judged.name}, but form no loop in the data."
     rings = [Finding(f"Ring {count}", note, {"map": place, "path": path}, "no") for count, path in enumerate(paths, 1)]
     strays = []
-    if count := int(np.sum(judged.local < LOW_LOCAL)):
+    if count := int(np.sum(judged.check.local < LOW_LOCAL)):
         note = f"{judged.name} puts these cells far from their neighbours in the data."
         shows = {"coloring": local_coloring, "below": LOW_LOCAL, "map": place}
         strays.append(Finding(counted(count, "misplaced cell"), note, shows, "no"))
 
-    def of_pairs(column: str, fault: str) -> list[Finding]:
-        return [pair_finding(judged, place, pair, fault) for pair in flagged_pairs(judged, column).itertuples()]
+    cards = [(feature, _card(evidence, place, feature)) for feature in judged.features]
+
+    def of_verdict(verdict: str, *are_islands: bool) -> list[Finding]:
+        return [card for one, card in cards if one.row.verdict == verdict and one.is_island in are_islands]
 
     kinds = {
-        "torn": ("Torn groups", "The data join pieces that the map parts.", torn),
-        "contacts": (
-            "False contacts",
-            "These touch on the map, but not in the data.",
-            of_pairs("false_contact", "touch, but not in the data"),
+        "islands": (
+            "False islands",
+            "The map parts these from cells that the data join them to.",
+            of_verdict("false", True),
         ),
+        "bridges": ("False bridges", "Cells touch here on the map, but not in the data.", of_verdict("false", False)),
+        "unclear": ("Unclear islands", "The data do not settle these.", of_verdict("unclear", True)),
+        "lone": (
+            "Islands of one sample",
+            "These may be one donor's biology, or a batch effect.",
+            [replace(card) for one, card in cards if one.is_island and one.sole_sample],
+        ),
+        "torn": ("Torn groups", "The data join pieces that the map parts.", torn),
         "gaps": (
             "False gaps",
             "These touch in the data, but the map puts a wide gap between them.",
-            of_pairs("false_gap", "lie apart, but touch in the data"),
+            [pair_finding(judged, place, pair) for pair in false_gaps(judged)[:_MOST_FINDINGS].itertuples()],
         ),
         "distances": (
             "Wrong distances",
             "These are drawn at under half, or over twice, their distance in the data.",
-            list(_wrong_distances(judged, place)),
+            list(islice(_wrong_distances(judged, place), _MOST_FINDINGS)),
         ),
         "rings": ("False loops", "The map draws a ring that the data do not have.", rings),
         "strays": ("Misplaced cells", "These lie far from their true neighbours.", strays),
+        "slight": ("Unclear bridges", "Too few cells touch here to tell.", of_verdict("unclear", False)),
+        "real": ("Real islands and bridges", "The data have these too.", of_verdict("real", True, False)),
     }
-    first = f" The first {_MOST_FINDINGS} of {{:,}} are listed."
-    return {
-        key: Kind(
-            f"{place}-{key}",
-            title,
-            meaning + first.format(len(found)) * (len(found) > _MOST_FINDINGS),
-            found[:_MOST_FINDINGS],
+    return {key: Kind(f"{place}-{key}", *kind) for key, kind in kinds.items() if kind[-1]}
+
+
+def _card(evidence: Evidence, place: int, feature: Feature) -> Finding:
+    judged, row = evidence.maps[place], feature.row
+    check, mark, name = judged.check, _MARKS[row.verdict], _spoken(row.Index)
+    sentence = (island_sentence if feature.is_island else bridge_sentence)(row)
+    note, shows = f"On {judged.name}, {sentence[0].lower()}{sentence[1:]}", dict[str, Any](map=place)
+    if row.verdict == "false":
+        shows["at"] = heart(judged.embedding[feature.cells])
+    if not feature.is_island:
+        shows["cells"], groups = feature.cells, listed(dict.fromkeys(filter(None, (row.first, row.second))))
+    else:
+        shows["island"], groups = check.islands.index.get_loc(row.Index), row.groups
+        if len(check.islands) == 1:
+            note, mark = f"On {judged.name}, the cells form one island.", ""
+        if row.verdict == "false":
+            shows["path"] = check.tears[check.islands.query("verdict == 'false'").index.get_loc(row.Index)]
+            note += " The line leads to where they belong."
+        if len(
+            inside := check.bridges.index[
+                (check.bridges["island"] == row.Index) & (check.bridges["verdict"] == "false")
+            ]
+        ):
+            note += f" It is not one piece: parts touch only on the map, at {listed(map(_spoken, inside), 3)}."
+            mark = "no" if mark == "no" else "partly"
+    title = ": ".join(filter(None, [name.capitalize(), groups]))
+    return Finding(title, note, shows, mark, list(_facts(evidence, feature)))
+
+
+def _facts(evidence: Evidence, feature: Feature) -> Iterator[tuple[str, str]]:
+    if feature.sole_sample:
+        yield (
+            "Samples",
+            f"It comes almost wholly from one of {evidence.n_samples:,} samples, {quoted(feature.sole_sample)}.",
         )
-        for key, (title, meaning, found) in kinds.items()
-        if found
-    }
+    elif feature.n_samples is not None:
+        yield "Samples", f"It is seen in {feature.n_samples:,} of {evidence.n_samples:,} samples."
 
 
-def pair_finding(judged: JudgedMap, place: int, pair: Any, fault: str | None = None) -> Finding:
-    factor = f"{float(f'{2**pair.distortion:.2g}'):g}".replace("inf", "∞")
-    state = fault or f"lie at {factor} times their distance in the data"
+def _spoken(name: str) -> str:
+    return re.sub(r"(?=\d)", " ", name, count=1)
+
+
+def pair_finding(judged: JudgedMap, place: int, pair: Any) -> Finding:
+    shows, how = (
+        _groups(judged, place, pair.first, pair.second),
+        "too far apart" if pair.distortion > 0 else "too close",
+    )
+    if pair.false_contact:
+        shows = {"cells": judged.check.bridge_cells[pair.bridge], "map": place}
+        how, state = "a false contact", "touch at these cells, but not in the data"
+    elif pair.false_gap:
+        how, state = "a false gap", "lie apart, but touch in the data"
+    else:
+        how *= bool(abs(pair.distortion) >= 1)
+        state = f"lie at {float(f'{2**pair.distortion:.2g}'):g} times their distance in the data".replace("inf", "∞")
     note = f"On {judged.name}, {quoted(pair.first)} and {quoted(pair.second)} {state}."
-    how = "" if fault or abs(pair.distortion) < 1 else ", too far apart" if pair.distortion > 0 else ", too close"
-    shows = _groups(judged, place, pair.first, pair.second)
-    return Finding(f"{pair.first} and {pair.second}{how}", note, shows, "no" if fault or how else "")
+    return Finding(", ".join(filter(None, [f"{pair.first} and {pair.second}", how])), note, shows, "no" if how else "")
 
 
 def _wrong_distances(judged: JudgedMap, place: int) -> Iterator[Finding]:
     """One misplaced group is at the wrong distance from many others, and that is one finding."""
-    wrong, sizes = misplaced_pairs(judged.pairs, judged.scale), judged.groups["n_cells"]
+    wrong, sizes = misplaced_pairs(judged.check.pairs, judged.check.scale), judged.check.groups["n_cells"]
     wrong = wrong.astype({"first": object, "second": object})
     is_small = np.minimum(wrong["first"].map(sizes), wrong["second"].map(sizes)) < _FEW_CELLS
+    wrong[["false_contact", "false_gap"]] = False  # those have their own findings
     for pairs in (wrong[~is_small], wrong[is_small]):
         while len(pairs) and (counts := pairs[["first", "second"]].stack().value_counts()).max() >= _MANY_PAIRS:
             name = counts.idxmax()
@@ -131,13 +191,12 @@ def loop_findings(evidence: Evidence, first_coloring: int) -> Kind:
 
 
 def torn_groups(judged: JudgedMap) -> pd.DataFrame:
-    return judged.groups[judged.groups["torn"]].sort_values("n_cells", ascending=False)
+    return judged.check.groups[judged.check.groups["torn"]].sort_values("n_cells", ascending=False)
 
 
-def flagged_pairs(judged: JudgedMap, column: str) -> pd.DataFrame:
-    """Return the pairs with this fault, the worst first."""
-    return judged.pairs[judged.pairs[column]].sort_values("distortion", ascending=column == "false_contact")
+def false_gaps(judged: JudgedMap) -> pd.DataFrame:
+    return judged.check.pairs[judged.check.pairs["false_gap"]].sort_values("distortion", ascending=False)
 
 
 def _groups(judged: JudgedMap, place: int, *names: str) -> dict[str, Any]:
-    return {"codes": [int(judged.groups.index.get_loc(name)) for name in names], "map": place}
+    return {"codes": [int(judged.check.groups.index.get_loc(name)) for name in names], "map": place}

@@ -83,7 +83,7 @@ def _umap_curve(a: float, b: float) -> str:
 def _check_methods(subject: Subject, evidence: Evidence) -> str:
     n_groups, n_neighbors = len(evidence.labels.categories), min(N_NEIGHBORS, len(subject.data) - 1)
     groups = f"the groups in {subject.groupby}" if subject.groupby else f"{n_groups} k-means clusters"
-    steps = [f"tears, false contacts and false gaps were sought among {groups}, by {n_neighbors} neighbours a cell"]
+    steps = [f"islands, bridges and the gaps between {groups} were judged by {n_neighbors} neighbours a cell"]
     if loops := evidence.loops:
         steps.append(f"loops were sought by persistent homology in {loops.n_resamples} random halves of the cells")
     if topology := evidence.topology:

@@ -1,5 +1,6 @@
 """The verdict and the scores, for a reader who has no Python."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._evaluation.findings import LOW_LOCAL, misplaced_pairs
 from .._evaluation.judge import BETTER
 from .._evaluation.loop_search import LEAST_SUPPORT
 from .evidence import Evidence, JudgedMap, Loops, Topology
-from .findings import Kind, flagged_pairs, torn_groups
+from .findings import Kind, false_gaps, torn_groups
 from .words import counted, listed, quoted
 
 # Where a verdict turns from yes to partly, and from partly to no. These are conventions, which docs/report.md states.
@@ -51,34 +52,45 @@ class Score:
 def verdict(evidence: Evidence, place: int, kinds: dict[str, Kind], loops: Kind) -> list[Claim]:
     judged = evidence.maps[place]
     scores = None if evidence.topology is None else evidence.topology.summary.iloc[place]
-    claims = [_neighborhoods(judged, kinds.get("strays")), _distances(judged, scores, kinds.get("distances"))]
-    others = [
-        _wholeness(judged, kinds.get("torn")),
-        *_contacts(judged, kinds),
+    place_of_cells = _neighborhoods(judged, kinds)
+    claims = [
+        *_islands(judged, kinds),
+        *_bridges(judged, kinds),
+        *_gaps(judged, kinds.get("gaps")),
         *_loop_claims(evidence.loops, judged.key, loops, kinds.get("rings")),
     ]
     # Where the cells are misplaced wholesale, a check that finds no fault has only had nothing to hold on to.
-    return claims + [claim for claim in others if claim.mark != "yes" or claims[0].mark != "no"]
+    claims = [claim for claim in claims if claim.mark != "yes" or place_of_cells.mark != "no"]
+    return [*claims, place_of_cells, _distances(judged, scores, kinds.get("distances"))]
 
 
-def _neighborhoods(judged: JudgedMap, kind: Kind | None) -> Claim:
-    share = float(np.mean(judged.local < LOW_LOCAL))
+def _neighborhoods(judged: JudgedMap, kinds: dict[str, Kind]) -> Claim:
+    """A cell can be far from its own kind, or near them and among strangers too."""
+    share, where, kind = (
+        float(np.mean(judged.check.local < LOW_LOCAL)),
+        "far from their neighbours in the data",
+        "strays",
+    )
+    if judged.check.among_strangers > share:
+        share, where, kind = judged.check.among_strangers, "among cells that the data keep apart from them", "bridges"
     amount = "None" if share == 0 else "Under 0.1%" if share < 0.001 else f"{share:.1%}"
-    detail = f"{amount} of them lie far from their neighbours in the data."
-    if share <= _MISPLACED_SHARES[0]:
-        return Claim("yes", "Cells lie among their own kind.", detail, kind)
-    if share <= _MISPLACED_SHARES[1]:
-        return Claim("partly", "Some cells are misplaced.", detail, kind)
-    return Claim("no", "Do not trust where a cell lies.", detail, kind)
+    detail = f"{amount} of them lie {where}."
+    if share > _MISPLACED_SHARES[1]:
+        return Claim("no", "Do not trust where a cell lies.", detail, kinds.get(kind))
+    if share > _MISPLACED_SHARES[0]:
+        return Claim("partly", "Some cells are misplaced.", detail, kinds.get(kind))
+    if "bridges" in kinds:
+        return Claim(
+            "partly", "Some cells are misplaced.", "Those at a false bridge lie beside strangers.", kinds["bridges"]
+        )
+    return Claim("yes", "Cells lie among their own kind.", detail, kinds.get(kind))
 
 
 def _distances(judged: JudgedMap, scores: pd.Series | None, kind: Kind | None) -> Claim:
-    correlation = judged.global_.mean() if scores is None else scores["distance_correlation"]
+    correlation = judged.check.global_.mean() if scores is None else scores["distance_correlation"]
     detail = f"Their correlation with the data's is {_rounded_down(correlation):.2f}."
-    if wrong := len(misplaced_pairs(judged.pairs, judged.scale)):
-        detail += (
-            f" Of {counted(len(judged.pairs), 'pair')} of groups, {wrong:,} {_are(wrong)} far too close or too far."
-        )
+    if wrong := len(misplaced_pairs(pairs := judged.check.pairs, judged.check.scale)):
+        detail += f" Of {counted(len(pairs), 'pair')} of groups, {wrong:,} {_are(wrong)} far too close or too far."
     if correlation >= _CORRELATIONS[0]:
         return Claim("yes", "Long distances can be read as a ranking.", detail, kind)
     if correlation >= _CORRELATIONS[1]:
@@ -86,26 +98,53 @@ def _distances(judged: JudgedMap, scores: pd.Series | None, kind: Kind | None) -
     return Claim("no", "Do not read long distances.", detail, kind)
 
 
-def _wholeness(judged: JudgedMap, kind: Kind | None) -> Claim:
-    if len(torn := torn_groups(judged)):
-        detail = f"The map tears {listed(map(quoted, torn.index), 3)} apart, where the data do not."
-        return Claim("no", "Do not read every island as a subtype.", detail, kind)
-    return Claim("yes", "No group is torn apart.", "")
+def _islands(judged: JudgedMap, kinds: dict[str, Kind]) -> Iterator[Claim]:
+    islands, lead = judged.check.islands, "Do not read every island as a subtype."
+
+    def among_all(count: int) -> str:
+        return f"Of {counted(len(islands), 'island')}, {count:,} {_are(count)}"
+
+    if kind := kinds.get("islands"):
+        yield Claim("no", lead, f"{among_all(len(kind.findings))} not apart in the data.", kind)
+    elif kind := kinds.get("torn"):
+        torn = listed(map(quoted, torn_groups(judged).index), 3)
+        yield Claim("no", lead, f"The map tears {torn} apart, where the data do not.", kind)
+    elif kind := kinds.get("unclear"):
+        yield Claim(
+            "partly",
+            "Some islands are in doubt.",
+            f"{among_all(len(kind.findings))} not clearly apart in the data.",
+            kind,
+        )
+    elif len(islands) > 1:
+        detail = f"All {len(islands):,} stand apart in the data too."
+        yield Claim("yes", "The gaps between islands are real.", detail, kinds["real"])
+    if kind := kinds.get("lone"):
+        yield Claim("partly", "Not every island is shared.", f"{among_all(len(kind.findings))} from one sample.", kind)
 
 
-def _contacts(judged: JudgedMap, kinds: dict[str, Kind]) -> list[Claim]:
-    if len(judged.pairs) == 0:
-        return []
-    claims = []
-    for column, lead, fault in (
-        ("false_contact", "Do not read every contact as a transition.", "touch on the map, but not in the data"),
-        ("false_gap", "Do not read every gap as a divide.", "are drawn apart, but touch in the data"),
-    ):
-        if len(pairs := flagged_pairs(judged, column)):
-            worst = listed(map(quoted, pairs[["first", "second"]].iloc[0]))
-            more = f" There are {len(pairs):,} such pairs." * (len(pairs) > 1)
-            claims.append(Claim("no", lead, f"{worst} {fault}.{more}", kinds[column.removeprefix("false_") + "s"]))
-    return claims or [Claim("yes", "No false contact or gap was found between groups.", "")]
+def _bridges(judged: JudgedMap, kinds: dict[str, Kind]) -> Iterator[Claim]:
+    if kind := kinds.get("bridges"):
+        widest = judged.check.bridges.query("verdict == 'false'").iloc[0]
+        sides = dict.fromkeys(quoted(name) for name in widest[["first", "second"]] if name)
+        parts = listed(sides) if len(sides) == 2 else " of ".join(["Parts", *sides])
+        more = f" There are {len(kind.findings):,} false bridges." * (len(kind.findings) > 1)
+        detail = f"{parts} touch on the map, but not in the data.{more}"
+        yield Claim("no", "Do not read every contact as a transition.", detail, kind)
+    elif kind := kinds.get("slight"):
+        detail = f"At {counted(len(kind.findings), 'place')}, too few cells touch to tell."
+        yield Claim("partly", "Some contacts are in doubt.", detail, kind)
+    else:
+        yield Claim("yes", "No false bridge was found.", "")
+
+
+def _gaps(judged: JudgedMap, kind: Kind | None) -> Iterator[Claim]:
+    if len(pairs := false_gaps(judged)):
+        worst = listed(map(quoted, pairs[["first", "second"]].iloc[0]))
+        more = f" There are {len(pairs):,} such pairs." * (len(pairs) > 1)
+        yield Claim(
+            "no", "Do not read every gap as a divide.", f"{worst} are drawn apart, but touch in the data.{more}", kind
+        )
 
 
 def _loop_claims(loops: Loops | None, key: str, true: Kind, kind: Kind | None) -> list[Claim]:

@@ -25,6 +25,7 @@ def report(
     bases: str | Iterable[str] | None = None,
     groupby: str | None = None,
     color: str | Iterable[str] | None = None,
+    sample_key: str | None = None,
     cell_names: bool | None = None,
     title: str | None = None,
     gene_symbols: str | None = None,
@@ -55,6 +56,9 @@ def report(
         `"cell_type"` or `"leiden"`. Failing that, the cells are split into k-means clusters.
     color
         More columns of `obs`, or genes, to colour by. The file holds no others.
+    sample_key
+        The column of `obs` with the donors or samples. The card of an island then says in how many it is seen, and
+        names the sample if it is one's alone.
     cell_names
         Whether the file holds `obs_names`, or only row numbers. Names often tell the donor, so by default they go in
         only if all are bare barcodes or running numbers.
@@ -85,13 +89,23 @@ def report(
     if (file := None if path is None else Path(path).expanduser()) is not None:
         require_destination(file, PAGE_SUFFIXES, [], overwrite=True)
     cell_names = None if cell_names is None else as_flag("cell_names", cell_names)
-    genes, request = GeneSource(gene_symbols, layer, use_raw), Request(use_rep, n_pcs, neighbors_key)
+    source, request = GeneSource(gene_symbols, layer, use_raw), Request(use_rep, n_pcs, neighbors_key)
 
     with (
         Workers(n_jobs) as workers,
         warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught,
     ):
-        subject = Subject.read(adata, bases, groupby, color, cell_names, genes, request, workers)
+        subject = Subject.read(
+            adata,
+            request,
+            workers,
+            bases=bases,
+            groupby=groupby,
+            color=color,
+            source=source,
+            sample_key=sample_key,
+            cell_names=cell_names,
+        )
         _scanpy.info(f"reporting on {list(subject.maps)} against {subject.representation}")
         evidence = Evidence.gather(subject, seed, workers)
     for warning in caught:

@@ -31,7 +31,7 @@ from .browsing import (
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 pytestmark = [pytest.mark.subprocess, pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not on the PATH")]
-INK, UNSELECTED, YES = (27, 36, 48), (227, 229, 233), (26, 127, 75)
+INK, UNSELECTED, YES, FAULT = (27, 36, 48), (227, 229, 233), (26, 127, 75), (179, 38, 30)
 PHONE = {"viewport": {"width": 390, "height": 720}, "has_touch": True, "is_mobile": True}
 HOSTILE = [
     "</script><script>document.title='run'</script>",
@@ -330,6 +330,23 @@ def test_a_saved_picture_is_large_and_has_a_key_to_its_grey(page):
     assert colors_in(drawing) == colors_in(key) == (RED,)
     assert np.ptp(where(drawing, RED), axis=0).min() > 700
     assert np.all(np.asarray(key.convert("RGB")) == UNSELECTED, axis=2).sum() >= 47**2
+
+
+def test_a_verdicts_line_a_flag_and_a_click_on_an_island_lead_to_its_card(page, checked):
+    page.locator("#verdict li", has_text="every contact").get_by_role("link").click()
+    expect(page.locator("#selection-note")).to_contain_text("is false: its two sides touch on the map")
+    assert colors_on(page, 0) == (BLUE, PURPLE)
+    page.click("#clear-selection")
+    page.mouse.click(*on_screen(page, checked.obsm["X_good"], checked.obsm["X_good"][600]))
+    expect(page.locator("#selection-note")).to_contain_text("On good, island 4 (100 cells: C) is real")
+    assert colors_on(page, 1) == (PURPLE,)
+    page.click("#previous")
+    expect(page.locator("#selection-title")).to_contain_text("Island 3")
+    page.click("#clear-selection")
+    assert len(where(picture(page, 0), FAULT)) < 20
+    flags, box = where(picture(page, 1), FAULT), page.locator(".stage").nth(1).bounding_box()
+    page.mouse.click(*flags[flags[:, 1] < flags[:, 1].min() + 25].mean(axis=0) + np.array([box["x"], box["y"]]))
+    expect(page.locator("#selection-note")).to_contain_text("cells: A) is false")
 
 
 def test_a_finding_shows_its_cells_and_its_card(page):

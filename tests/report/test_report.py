@@ -81,7 +81,7 @@ def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(compute
     good, bad = section(page, "verdict").split(" bad ")
     assert "Do not" not in good
     assert "closes loop 1" in good
-    assert all(fault in bad for fault in ["tears “A”", "“B” and “C” touch on the map", "does not close loop 1"])
+    assert all(fault in bad for fault in ["every island as a subtype", "“B” and “C” touch on", "not close loop 1"])
 
 
 def test_fresh_checks_are_used_after_saving_too(checked, computed, tmp_path):
@@ -112,6 +112,8 @@ def swap_two_labels(adata):
         (lambda adata: adata.obsm["X_pca"].__imul__(2), ["check", "check", "loops", "topology"]),
         (swap_two_labels, ["check", "check"]),
         (lambda adata: adata.obs.pop("bad_local"), ["check"]),
+        (lambda adata: adata.obs.pop("bad_island"), ["check"]),
+        (lambda adata: adata.obs.__setitem__("bad_island", "island1"), ["check"]),
         (lambda adata: adata.obs.pop("loop1_angle"), ["loops"]),
         (lambda adata: adata.uns["topology"].update(scgsne_version="0.1.0"), ["topology"]),
         (lambda adata: scgsne.tl.check_map(adata, "bad", use_rep="X_pca", n_pcs=4, groupby="cell_type"), ["check"]),
@@ -129,6 +131,52 @@ def test_a_map_of_noise_gets_no_approval(checked, computed):
     page = report(checked, bases="noise")
     assert "Do not trust where a cell lies" in section(page, "verdict")
     assert 'aria-label="yes"' not in page.html
+
+
+def cards(page, kind):
+    return [card for card in payload(page)["findings"] if card["kind"] == kind]
+
+
+def test_no_tick_stands_beside_a_false_island_or_bridge(checked, computed):
+    checked.obsm["X_bad"][600:] += [3.5, 0]  # from on top of B to its rim
+    page = report(checked, bases="bad")
+    assert 'aria-label="yes"' not in page.html
+    assert {(card["title"][-3:], card["mark"]) for card in cards(page, "0-islands")} == {(": A", "no")}
+    (bridge,) = cards(page, "0-bridges")
+    types = checked.obs["cell_type"].iloc[bridge["cells"]].value_counts()
+    assert set(types.index[types > 0]) == {"B", "C"}
+    assert len(bridge["cells"]) < 0.5 * 250  # those that touch, and not the two groups
+    (around,) = (card for card in cards(page, "0-real") if card["title"].endswith(": B, C"))
+    assert (around["mark"], "not one piece" in around["note"]) == ("partly", True)
+
+
+def test_types_on_top_of_each_other_do_not_lie_among_their_own_kind(checked, computed):
+    checked.obsm["X_good"][300:450] += [0, -16]
+    verdict = section(report(checked, bases="good"), "verdict")
+    assert "own kind" not in verdict
+    assert "lie among cells that the data keep apart" in verdict
+
+
+def test_recall_earns_no_verdict_and_no_rank(checked):
+    before = report(checked)
+    checked.uns["topology"]["summary"].loc[["good", "bad"], "recall"] = [0.01, 0.99]
+    after = report(checked)
+    assert section(after, "verdict") == section(before, "verdict")
+    assert '<td class="">0.990' in after.html
+
+
+def test_samples_are_on_the_cards_only_when_they_are_named(checked):
+    checked.obs["donor"] = np.where(checked.obs["cell_type"] == "C", "Ann Smith", checked.obs["batch"])
+    scgsne.tl.check_map(checked, "good", groupby="cell_type", use_rep="X_pca", sample_key="donor")
+    assert not any(text in readable(report(checked, bases="good")) for text in ["Ann Smith", "Samples"])
+    page = report(checked, bases="good", sample_key="donor")
+    assert [dict(card["facts"])["Samples"] for card in cards(page, "0-real") if "island" in card] == [
+        *["It is seen in 2 of 3 samples."] * 3,
+        "It comes almost wholly from one of 3 samples, “Ann Smith”.",
+    ]
+    assert "Of 4 islands, 1 is from one sample" in section(page, "verdict")
+    assert "samples by donor" in section(page, "holds")
+    assert "donor" not in [coloring["name"] for coloring in payload(page)["colorings"]]
 
 
 def test_it_holds_only_what_was_asked_for_and_says_so(checked):
@@ -278,6 +326,8 @@ def test_a_warning_to_the_author_is_on_the_page_too(few, monkeypatch):
         ("report.html", {"groupby": "absent"}, "'absent' is not in"),
         ("report.html", {"color": ["absent"]}, "'absent' is not in"),
         ("report.html", {"color": 3}, "must be the name"),
+        ("report.html", {"sample_key": "absent"}, "'absent' is not in"),
+        ("report.html", {"cell_names": "no"}, "cell_names"),
         ("report.html", {"max_cells": 0}, "max_cells"),
     ],
 )
@@ -342,8 +392,8 @@ def test_the_wrong_distances_of_one_group_are_one_finding_in_plain_words():
     data = np.repeat(centres, sizes, axis=0) + np.random.default_rng(0).normal(0, 0.5, (246, 2))
     drawn = data - np.repeat([[44, 44]] + [[0, 0]] * 8, sizes, axis=0)
     obs = pd.DataFrame({"cell_type": np.repeat(list("xabcdefgh"), sizes)}, names(246))
-    cards = payload(report(ad.AnnData(obs=obs, obsm={"X_pca": data, "X_umap": drawn})))["findings"]
-    assert [card["title"] for card in cards if card["kind"] == "0-distances"] == ["x, too close to 8 groups"]
+    page = report(ad.AnnData(obs=obs, obsm={"X_pca": data, "X_umap": drawn}))
+    assert [card["title"] for card in cards(page, "0-distances")] == ["x, too close to 8 groups"]
 
 
 def test_the_methods_claim_nothing_that_was_not_done(few):

@@ -1,7 +1,7 @@
 """All that a report reads: the maps, the data, the colours, and the stored checks that still hold."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from ..._checks import in_memory, require_variation
 from ..._errors import InputError
-from ..._evaluation.check import MAX_GROUPS
+from ..._evaluation.check import MAX_GROUPS, MapCheck
 from ..._fast.runtime.workers import Workers
 from ..._version import __version__
 from ..accessors import plain_key
@@ -20,6 +20,7 @@ from .colors import Coloring, GeneSource, color_names, read_coloring
 from .graph import StoredGraph, graph_keys
 from .harmless import are_anonymous, usual_groups, usual_maps, vouched_maps
 from .maps import Comparison, named_maps, read_groups
+from .selection import read_samples
 from .source import Request
 
 MAX_MAPS = 6
@@ -49,7 +50,9 @@ class Subject:
     groupby: str | None
     groups: pd.Categorical | None
     colorings: dict[str, Coloring]  # with `groupby`
-    checks: dict[str, StoredCheck]
+    sample_key: str | None
+    samples: pd.Categorical | None
+    checks: dict[str, MapCheck]
     loops: StoredCheck | None
     topology: StoredCheck | None
 
@@ -57,13 +60,15 @@ class Subject:
     def read(
         cls,
         adata: AnnData,
+        request: Request,
+        workers: Workers,
+        *,
         bases: str | Iterable[str] | None,
         groupby: str | None,
         color: Any,
+        source: GeneSource,
+        sample_key: str | None,
         cell_names: bool | None,
-        genes: GeneSource,
-        request: Request,
-        workers: Workers,
     ) -> Self:
         catalog = Catalog.of(adata)
         keys, left_out = usual_maps(catalog) if bases is None else (named_maps(catalog, bases), [])
@@ -72,10 +77,12 @@ class Subject:
         groupby = usual_groups(obs, adata.uns) if groupby is None else plain_key(groupby, "obs", obs.columns)
         groups = None if groupby is None else read_groups(obs, groupby, None, MAX_GROUPS)
         names = [name for name in (groupby, *color_names(color, obs.columns)) if name is not None]
-        colorings = {name: read_coloring(adata, name, genes) for name in names}
+        colorings = {name: read_coloring(adata, name, source) for name in names}
         for name, coloring in colorings.items():
             if coloring.is_categorical and (count := pd.Series(coloring.values).nunique()) > MAX_GROUPS:
                 raise InputError(f"{name!r} has {count:,} categories, and a report colours by at most {MAX_GROUPS:,}.")
+        sample_key = plain_key(sample_key, "obs", obs.columns)
+        samples = None if sample_key is None else read_samples(obs, sample_key)
 
         given = Comparison.read(adata, maps, request, None, workers)
         for key, embedding in given.maps.items():
@@ -95,6 +102,8 @@ class Subject:
             groupby=groupby,
             groups=groups,
             colorings=colorings,
+            sample_key=sample_key,
+            samples=samples,
             checks={key: check for key in maps if groups is not None and (check := stored.check(key, groups))},
             loops=stored.loops(),
             topology=stored.topology(),
@@ -150,17 +159,23 @@ class _Stored:
             and record["params"]["metric"] == given.source.representation.metric
         ]
 
-    def check(self, key: str, groups: pd.Categorical) -> StoredCheck | None:
+    def check(self, key: str, groups: pd.Categorical) -> MapCheck | None:
         """The groups have no fingerprint, but any other labelling has other sizes or other mean scores."""
         for record in self._of_kind("check", [key]):
             prefix, table = record["params"]["obs_prefix"], record["groups"]
             columns = self._columns({score: f"{prefix}_{score}" for score in ("local", "global")})
-            if columns is not None and list(table.index) == list(groups.categories):
-                now = pd.DataFrame(columns, dtype=float).groupby(groups, observed=True)
-                if np.array_equal(now.size(), table["n_cells"]) and np.allclose(
-                    now.mean(), table[list(columns)], 0, 1e-6
-                ):
-                    return StoredCheck(record, columns, {})
+            if columns is None or f"{prefix}_island" not in self._obs or list(table.index) != list(groups.categories):
+                continue
+            names = record["islands"].index
+            island = pd.Categorical.from_codes(names.get_indexer(self._obs[f"{prefix}_island"].astype(object)), names)
+            now = pd.DataFrame(columns, dtype=float).groupby(groups, observed=True)
+            if (
+                np.array_equal(island.value_counts(), record["islands"]["n_cells"])
+                and np.array_equal(now.size(), table["n_cells"])
+                and np.allclose(now.mean(), table[list(columns)], 0, 1e-6)
+            ):
+                of_cells = {"labels": groups, "local": columns["local"], "global_": columns["global"], "island": island}
+                return MapCheck(**{field.name: {**record, **of_cells}[field.name] for field in fields(MapCheck)})
         return None
 
     def clusters(self) -> pd.Categorical | None:

@@ -61,14 +61,15 @@ export function tally(cells, codes) {
   return [...counts].sort((a, b) => b[1] - a[1]);
 }
 
-// A finding lists its cells, or names groups, a path on a map, a colouring with a bound, or an island.
+// A finding lists its cells, or names groups, an island, a path on a map, or a colouring with a bound.
 export function cellsOf(finding, { names, maps, colorings }) {
   const { cells, codes, path, island, coloring, below = Infinity, map } = finding, { x, y, islands } = maps[map ?? 0];
   const where = (test) => cellsWhere(names.length, test);
   if (cells) return cells;
   if (codes) return where((cell) => codes.includes(colorings[0].values[0][cell]));
+  if (island >= 0) return where((cell) => islands[cell] === island);
   if (path) return where((cell) => path.some((at) => Math.hypot(x[cell] - at[0], y[cell] - at[1]) < PATH_REACH));
-  return where((cell) => coloring ? valuesOn(colorings[coloring], map)[cell] < below : islands[cell] === island);
+  return where((cell) => valuesOn(colorings[coloring], map)[cell] < below);
 }
 
 // Returns categories of a colouring, a colouring or a cell. A whole name wins over a part of one.

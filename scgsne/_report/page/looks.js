@@ -4,7 +4,7 @@ import { rgbOf } from "./dots.js";
 
 export const FONT = "system-ui, -apple-system, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif";
 export const INK = "#1b2430", MISSING = "#b9bec6", UNSELECTED = "#e3e5e9", NEIGHBOR = "#0072b2", FAULT = "#b3261e";
-export const FLAG_RADIUS = 7.5;
+export const FLAG_RADIUS = 7;
 const FEW_CELLS = 400, FEW_SHARE = 0.03, PALE = 170; // a selection so small, or of colours so light, is outlined
 const MOST_LABELS = 40, LABELS_IN_A_CROWD = 12;
 

@@ -36,7 +36,7 @@ function update(changes) {
       picked: pick?.cell,
       neighbors: pick?.neighbors ?? [],
       path: (finding?.map === map && finding.path) || [],
-      flags: cells.findings.filter((one) => showsMarks && one.map === map && one.at),
+      flags: cells.findings.filter((one) => showsMarks && !selection && one.map === map && one.at),
       labels: (showsMarks && (coloring === groups || !coloring.categories) ? view.map.labels : [])
         .filter(({ code }) => isNamed(code))
         .map(({ code, at }) => ({ text: groups.categories[code], at, isRare: groups.heights[code] > 0 })),

@@ -2,10 +2,10 @@
 
 import { cellsWhere } from "./cells.js";
 import { drawDots, gathered } from "./dots.js";
-import { drawFlag, drawLabels, drawLine, drawRing, FLAG_RADIUS, INK, NEIGHBOR } from "./looks.js";
+import { drawFlag, drawLabels, drawLine, drawRing, FAULT, FLAG_RADIUS, INK, NEIGHBOR } from "./looks.js";
 
 const WHOLE = { x: 0, y: 0, reach: 1 }; // the middle of the view, and how far from it the edges are
-const LONGEST_LABEL = 28, STRAY_SHARE = 0.02, FOLLOWED_CELLS = 4000;
+const FLAG_OFFSET = 13, LONGEST_LABEL = 28, STRAY_SHARE = 0.02, FOLLOWED_CELLS = 4000;
 const MANY_CELLS = 40_000, AT_REST = 150; // so many are drawn coarsely until the map has been still for so many ms
 
 const clamped = (value, low, high) => Math.max(low, Math.min(high, value));
@@ -134,7 +134,7 @@ export class MapView {
   // A flag stands beside its cells, so as not to hide them.
   #flagPixel({ at }, side) {
     const [x, y] = this.#pixel(at, side);
-    return [x + 1.3 * FLAG_RADIUS, y + 1.3 * FLAG_RADIUS];
+    return [x + FLAG_OFFSET, y + FLAG_OFFSET];
   }
 
   flagAt([x, y]) {
@@ -186,11 +186,14 @@ export class MapView {
     canvas.width = canvas.height = Math.round(side * ratio);
     pen.scale(ratio, ratio);
     const placed = labels.map((label) => ({ ...label, text: named(label.text), at: this.#pixel(label.at, side) }));
+    pen.globalAlpha = this.painted.rest.length ? 0.65 : 1; // names step back from a selection
     drawLabels(pen, side, placed, flagged);
+    pen.globalAlpha = 1;
     drawLine(pen, path.map((place) => this.#pixel(place, side)), INK, 2);
     drawLine(pen, neighbors.flatMap((cell) => [at(picked), at(cell)]), NEIGHBOR, 0.9);
     for (const cell of neighbors) drawRing(pen, at(cell), 4, NEIGHBOR, 1.5);
     if (picked !== undefined) drawRing(pen, at(picked), 7, INK, 2.5);
+    for (const [x, y] of flagged) drawLine(pen, [[x - FLAG_OFFSET, y - FLAG_OFFSET], [x, y]], FAULT, 1.5);
     for (const pixel of flagged) drawFlag(pen, pixel);
     if (hovered !== undefined) drawRing(pen, at(hovered), 6, INK, 1.5);
     drawLine(pen, [...lasso, ...lasso.slice(0, 1)], INK, 1.5);
