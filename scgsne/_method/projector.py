@@ -14,7 +14,6 @@ from .._fast.layout import Layout
 from .._fast.neighbors.index import NeighborIndex
 from .._fast.runtime.jit import kernel
 from .._fast.runtime.workers import Workers
-from .._reference.novelty import Novelty
 from .inputs.affinities import calibrate
 from .inputs.long_distances import LongDistances, receivers_of
 from .inputs.neighbors import DEFAULT_NEIGHBORS
@@ -33,19 +32,13 @@ _MARGIN = 0.1  # of the map's extent: how far outside it a new cell may go
 
 
 class Placement(NamedTuple):
-    """The last two are filled in only if the projector was asked to judge novelty."""
-
     positions: np.ndarray
-    remoteness: np.ndarray
-    is_novel: np.ndarray
 
 
 class Projector:
     """Built once from the reference; it can be pickled, and shared between threads."""
 
-    def __init__(
-        self, points: np.ndarray, embedding: np.ndarray, model: Model, workers: Workers, *, judge_novelty: bool = False
-    ) -> None:
+    def __init__(self, points: np.ndarray, embedding: np.ndarray, model: Model, workers: Workers) -> None:
         self._stored, self._model = np.array(embedding, np.float32, order="C"), model
         self._embedding = self._stored / np.float32(model.unit)
         # Half the usual neighbours keep a new cell closer to its own, and a rare one inside its population.
@@ -67,23 +60,19 @@ class Projector:
         self._near, self._far = (
             [field for term, field in fields.items() if field and term.is_far_reaching == far] for far in (False, True)
         )
-        self.novelty = Novelty(self.index, self._n_neighbors, workers) if judge_novelty else None
 
-    def place(self, points: np.ndarray, workers: Workers) -> Placement:
-        shape = len(points), self._embedding.shape[1]
-        placement = Placement(
-            np.empty(shape, np.float32), np.zeros(len(points), np.float32), np.zeros(len(points), bool)
-        )
+    def positions(self, points: np.ndarray, workers: Workers) -> np.ndarray:
+        positions = np.empty((len(points), self._embedding.shape[1]), np.float32)
 
         def place_block(rows: np.ndarray) -> None:
-            cells = points[rows]
-            placement.positions[rows] = self._place(cells, workers)
-            if self.novelty is not None:
-                placement.remoteness[rows], placement.is_novel[rows] = self.novelty.judge(cells, workers)
+            positions[rows] = self._place(points[rows], workers)
 
         if len(points):
             workers.map(place_block, self.index.batches(points, workers))
-        return placement
+        return positions
+
+    def place(self, points: np.ndarray, workers: Workers) -> Placement:
+        return Placement(self.positions(points, workers))
 
     def _place(self, points: np.ndarray, workers: Workers) -> np.ndarray:
         indices, squared = self.index.query(points, self._n_neighbors)

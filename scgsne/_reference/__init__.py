@@ -1,1 +1,1 @@
-"""What a reference knows of new cells, on arrays: their labels, and whether they are novel."""
+"""What a reference does with new cells, on arrays: it prepares, places and labels them, and tells the novel ones."""

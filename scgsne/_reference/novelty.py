@@ -1,118 +1,218 @@
-"""How far new cells lie from the reference, in the input, and whether they are unlike all of it.
+"""Novelty from the genes: neighbourhoods of the query that express what the most similar reference cells do not.
 
-A cell is strange in two ways. Its *reach*, the mean distance to its nearest reference cells, can be long beside theirs.
-And its *offset* from their mean can point where the reference's cells hardly ever deviate from their own neighbours.
-The second finds a quiet cell type whose nearest cells are noisy, which no distance does.
+A PCA that was made without a type drops what sets it apart, so nothing here looks at the query in the reference's
+space. Expression is log1p of counts per 10,000, and a gene's *excess* is in units of its spread within a profile.
 """
 
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.utils.extmath import randomized_svd
 
 from .._fast.neighbors.index import NeighborIndex
 from .._fast.runtime.workers import Workers, blocks, serial_blas
 from .._fast.sampling import sample_cells, stream
-from .._method.inputs.long_distances import principal_axes
+from .units import applied, to_total
 
-_SAMPLED_CELLS = 2048
-_LEAST_REACH = 0.1  # of the median; copies of one cell have none
-_JUDGES = 40  # with 14, a few mislabelled B cells in the reference hid two thirds of the new ones
-_AXES = 50
-_STRANGEST_SHARE = 0.01  # of the reference's own cells, which sets the threshold
-_LEAST_THRESHOLD = 3.2  # four standard deviations of a Gaussian, so that data without odd cells have no novel ones
-_OTHER_SAMPLE = 2.5  # other donors had up to so many times the reference's own share of novel cells
-# A known rare type is strange too. So a novel cell must also be this much stranger than most of its judges,
-# which spares a type of about a dozen cells or more.
-_LEAD, _OUTDONE_SHARE = 1.2, 0.7
+KNOWN = -1
+PROFILED_CELLS, SAMPLED_CELLS, FEWEST_CELLS = 20_000, 10_000, 10
+_TOTAL = 1e4
+_MOST_PROFILES, _USUAL_PROFILE, _SMALLEST_PROFILE = 200, 20, 5  # a smaller one would give its cells' expression away
+_LEAST_VARIANCE = 0.25  # keeps a silent gene from counting without bound
+_MOST_CENTRES, _COMPANIONS = 2000, (5, 40)
+_STEADY_COMPANIONS = 20  # fewer give a noisier score, which must be higher to count
+_MOST_GENES, _PCA_GENES, _COMPONENTS = 6000, 1000, 15
+_MARKERS, _MIXING_STEPS = 10, 4
+# The score of known cells rises with the batch effect: 96% stay under .45 between donors, and under 1.2 between
+# technologies or after interferon.
+_LEAST_THRESHOLD, _THRESHOLD_RISE, _MOST_THRESHOLD = 0.38, 0.7, 1.25
+_BATCH_MARGIN = 1.5  # a batch effect is not of one size in all types
+_KIND_WIDTH = 0.6  # a squared distance, over the variance between the profiles
+_FIT = 1.3  # times the least squared residual of a kind
+# Another technology moves all abundant genes with at least this spread, and its own markers by so many times as much.
+_LEAST_BREADTH, _BROAD_EFFECT = 0.35, 3.5
 
 
-class Novelty:
-    """Calibrated on a sample of the reference, each cell of which is judged as if it were new."""
+def profile_of_each(points: np.ndarray, workers: Workers) -> np.ndarray:
+    """Part reference cells into small clusters, by k-means."""
+    centres = points[sample_cells(len(points), min(_MOST_PROFILES, len(points) // _USUAL_PROFILE + 1), stream(0, "k"))]
+    for step in range(12):
+        nearest = _nearest(centres, points, 1, workers)[:, 0]
+        sizes = np.bincount(nearest, minlength=len(centres))
+        kept = sizes >= (min(_SMALLEST_PROFILE, int(sizes.max())) if step >= 8 else 1)
+        if step >= 8 and kept.all():
+            break
+        centres = (_members(nearest, len(centres)) @ points)[kept] / sizes[kept, None].astype(np.float32)
+    else:
+        nearest = _nearest(centres, points, 1, workers)[:, 0]
+    return np.unique(nearest, return_inverse=True)[1]
 
-    def __init__(self, index: NeighborIndex, n_near: int, workers: Workers) -> None:
-        self._index, self._n_near = index, n_near
-        self._n_judges = min(_JUDGES, max(2, len(index) // 10))
-        self._count = max(n_near, self._n_judges)
-        cells = sample_cells(len(index), _SAMPLED_CELLS, stream(0, "reach"))
-        indices, squared = index.among_itself(self._count, workers, cells)
-        reaches = _reach(squared[:, :n_near])
-        self._least = _LEAST_REACH * (np.median(reaches[reaches > 0]) if reaches.any() else 1.0)
 
-        points = index.points[cells]
-        self._axes = principal_axes(points, min(_AXES, len(points) - 1))
-        self._axes = self._axes[np.einsum("ij,kj->ik", points, self._axes).std(axis=0) > 1e-3 * self._least]
-        directions = self._directions(points, indices)
+@dataclass(frozen=True)
+class Profiles:
+    """The mean expression of small clusters of the reference."""
+
+    means: np.ndarray
+    sizes: np.ndarray
+    variances: np.ndarray  # of each gene within the clusters
+
+    @classmethod
+    def of(cls, parts: Iterable[sparse.csr_array], clusters: np.ndarray) -> Self:
+        """The parts are consecutive cells, proportional to their counts."""
+        sizes, start = np.bincount(clusters), 0
+        sums = squares = np.zeros(1)
+        for part in parts:
+            logged, start = _logged(part, _TOTAL), start + part.shape[0]
+            sums = sums + (_members(clusters[start - part.shape[0] : start], len(sizes)) @ logged).toarray()
+            squares = squares + logged.power(2).sum(axis=0)
+        means = sums / sizes[:, None]
+        variances = (squares - (sums * means).sum(axis=0)).clip(0) / max(len(clusters) - len(sizes), 1)
+        return cls(means.astype(np.float16), sizes, variances.astype(np.float32))
+
+
+class NovelGroups:
+    """Judges a sample of the query, and then gives each cell the group of its nearest. It can be pickled."""
+
+    def __init__(
+        self, sample: sparse.csr_array, profiles: Profiles, genes: np.ndarray, share: float, workers: Workers
+    ) -> None:
+        """The sample has these `genes` of the profiles, which hold this `share` of the reference's counts."""
+        self._total = _TOTAL * share
+        cells, spread = _logged(sample, self._total), np.sqrt(profiles.variances[genes] + _LEAST_VARIANCE)
+        mean = cells.mean(axis=0)
+        variance = (cells.power(2).mean(axis=0) - mean**2) / spread**2
+        self._genes = np.argsort(-variance, kind="stable")[:_PCA_GENES]
+        scaled = (cells[:, self._genes].toarray() - mean[self._genes]) / spread[self._genes]
         with serial_blas():
-            spread = np.eye(directions.shape[1]) + directions.T @ directions  # the 1 steadies a small sample
-            self._whitening = np.linalg.inv(np.linalg.cholesky(spread / len(directions)))
+            axes = randomized_svd(scaled, min(_COMPONENTS, *scaled.shape), n_iter=2, random_state=0)[2]
+        self._axes = axes.T / spread[self._genes, None]
+        points = cells[:, self._genes] @ self._axes
 
-        traits = self._with_judges(self._traits(points, indices, squared), indices, workers)
-        # A new cell had no part in the whitening. This is what each of these would get without its own.
-        traits[:, 0, 2] /= np.sqrt(1 - np.square(traits[:, 0, 2]).clip(max=len(cells) / 2) / len(cells))
-        signs = _signs(traits[:, : 1 + self._n_judges])[:, 0]
-        self._middle, high = np.quantile(signs, [0.5, 0.9], axis=0)
-        self._unit = np.maximum(high - self._middle, 0.02)
-        self._threshold = max(_LEAST_THRESHOLD, np.quantile(self._strangeness(signs), 1 - _STRANGEST_SHARE))
-        self._chance = (self._is_novel(traits).sum() + 1) / len(cells)  # that a known cell counts as novel
+        self._centres = points[sample_cells(len(points), _MOST_CENTRES, stream(0, "centres"))]
+        companions = _nearest(points, self._centres, int(np.clip(len(points) ** 0.5, *_COMPANIONS)), workers)
+        used = np.argsort(-variance - mean / spread, kind="stable")[:_MOST_GENES]
+        cells = cells[:, used] @ sparse.diags_array(1 / spread[used])
+        known = profiles.means[:, genes[used]] / spread[used]
+        centre_of = _nearest(self._centres, points, 1, workers)[:, 0]
+        with serial_blas():
+            excess, is_novel, self.is_one_kind = _judge(cells, companions, known, profiles.sizes)
 
-    def judge(self, points: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
-        """Return each cell's reach over that of its nearest reference cells, and whether it is novel."""
-        indices, squared = self._index.query(points, self._count)
-        traits = self._with_judges(self._traits(self._index.converted(points), indices, squared), indices, workers)
-        theirs = np.maximum(traits[:, 1 : 1 + self._n_near, 0], self._least)
-        return traits[:, 0, 0] / theirs.mean(axis=1), self._is_novel(traits)
+        self._groups = _groups(is_novel, centre_of[companions])
+        strongest = (-excess[self._groups == group].mean(axis=0) for group in range(self._groups.max() + 1))
+        self.markers = [genes[used[np.argsort(each, kind="stable")[:_MARKERS]]] for each in strongest]
 
-    def is_beyond_chance(self, n_novel: int, n_cells: int) -> bool:
-        """Whether there are more novel cells than another sample of the known types would have."""
-        expected = _OTHER_SAMPLE * self._chance * n_cells
-        return bool(n_novel > expected + 3 * expected**0.5)
-
-    def _is_novel(self, traits: np.ndarray) -> np.ndarray:
-        strangeness = self._strangeness(_signs(traits[:, : 1 + self._n_judges]))
-        usual_here = np.quantile(strangeness[:, 1:], _OUTDONE_SHARE, axis=1)
-        return strangeness[:, 0] > np.maximum(self._threshold, _LEAD * usual_here)
-
-    def _strangeness(self, signs: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(np.maximum(signs - self._middle, 0) / self._unit, axis=-1)
-
-    def _traits(self, points: np.ndarray, indices: np.ndarray, squared: np.ndarray) -> np.ndarray:
-        """Return a row a cell: its reach to its nearest and to its judges, and how rare its offset's direction is."""
-        rarity = np.linalg.norm(np.einsum("ij,kj->ik", self._directions(points, indices), self._whitening), axis=1)
-        wide = np.maximum(_reach(squared[:, : self._n_judges]), self._least)
-        return np.column_stack([_reach(squared[:, : self._n_near]), wide, np.maximum(rarity, 0.1)]).astype(np.float32)
-
-    def _directions(self, points: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        judges = indices[:, : self._n_judges].ravel()
-        shares = np.full(len(judges), 1 / self._n_judges, np.float32)
-        means = sparse.csr_array(
-            (shares, judges, self._n_judges * np.arange(len(points) + 1)), (len(points), len(self._index))
-        )
-        offsets = np.einsum("ij,kj->ik", points - means @ self._index.points, self._axes).astype(np.float64)
-        return offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), self._least)
-
-    def _with_judges(self, traits: np.ndarray, indices: np.ndarray, workers: Workers) -> np.ndarray:
-        """Return the traits of each cell, followed by those of its nearest reference cells."""
-        known = self._known_traits
-        unseen = np.unique(indices[np.isnan(known[indices]).any(axis=2)])
-        for some in blocks(len(unseen), 2**15) if len(unseen) else ():
-            cells = unseen[some]
-            known[cells] = self._traits(
-                self._index.points[cells], *self._index.among_itself(self._count, workers, cells)
-            )
-        return np.concatenate([traits[:, None], known[indices]], axis=1)
-
-    @cached_property
-    def _known_traits(self) -> np.ndarray:
-        """Filled as needed, so a small query does not search a whole atlas. Threads that race write equal values."""
-        return np.full((len(self._index), 3), np.nan, np.float32)
+    def __call__(self, linear: sparse.csr_array) -> np.ndarray:
+        """Return each cell's novel group, or KNOWN."""
+        if not self.markers:
+            return np.full(linear.shape[0], KNOWN)
+        points = _logged(linear, self._total)[:, self._genes] @ self._axes
+        return self._groups[_nearest(self._centres, points, 1, Workers(1))[:, 0]]
 
 
-def _signs(traits: np.ndarray) -> np.ndarray:
-    """Return the logarithms of each reach over the mean of the judges', and of each rarity."""
-    return np.log(np.stack([traits[..., 1] / traits[:, 1:, 1].mean(axis=1, keepdims=True), traits[..., 2]], axis=-1))
+def _judge(
+    cells: sparse.csr_array, companions: np.ndarray, profiles: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Return each neighbourhood's excess, whether it is novel, and whether the query's known cells are of one kind."""
+    count, average = companions.shape[1], _averaging(companions, cells.shape[0])
+    means = (average @ cells).toarray()
+    mixtures = _closest_mixtures(means, profiles)
+    uncertainty = (1 / (count - 1) + np.square(mixtures) @ (1 / sizes)).astype(np.float32)[:, None]
+    doubt = 2 * np.sqrt(((average @ cells.power(2)).toarray() - means**2).clip(0) * uncertainty)
+    residuals = means - mixtures @ profiles
+    scores, least = _score(residuals - doubt), _LEAST_THRESHOLD * max(1, _STEADY_COMPANIONS / count) ** 0.5
+
+    # A batch effect touches all cells, so where some neighbourhoods fit well, those that fit far worse do not show one.
+    kinds = _kinds(mixtures, profiles, sizes, scores <= 3 * max(scores.min(), 0) + 0.4, scores)
+    batch = _batch_effect(residuals, kinds)
+    abundant = batch[np.argsort(-mixtures[scores.argmin()] @ profiles)[:_PCA_GENES]]
+    breadth = 1.48 * np.median(np.abs(abundant - np.median(abundant)))
+    # One new type can look like one kind or two. Then only a broad effect can be told from it.
+    if kinds.max() == 0 or (kinds.max() == 1 and breadth < _LEAST_BREADTH):
+        return residuals - doubt, scores > max(1.3 * least, _BROAD_EFFECT * breadth), True
+    excess = means - _closest_mixtures(means - batch, profiles) @ profiles - doubt - _BATCH_MARGIN * batch.clip(0)
+    threshold = np.clip(_LEAST_THRESHOLD + _THRESHOLD_RISE * _score(batch[None])[0], least, _MOST_THRESHOLD)
+    return excess, _score(excess) > threshold, False
 
 
-def _reach(squared: np.ndarray) -> np.ndarray:
-    found = np.isfinite(squared)
-    return np.where(found, np.sqrt(squared), 0).sum(axis=1) / np.maximum(found.sum(axis=1), 1)
+def _kinds(
+    mixtures: np.ndarray, profiles: np.ndarray, sizes: np.ndarray, is_plausible: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """Part the plausible neighbourhoods by where in the reference they fit, starting each kind from the best."""
+    centred = profiles - np.average(profiles, axis=0, weights=sizes)
+    gram, kinds = centred @ centred.T, np.full(len(mixtures), -1)
+    while (is_left := is_plausible & (kinds < 0)).any():
+        offsets = mixtures - mixtures[np.where(is_left, scores, np.inf).argmin()]
+        squared = (offsets @ gram * offsets).sum(axis=1)
+        kinds[is_left & (squared <= _KIND_WIDTH * np.average(gram.diagonal(), weights=sizes))] = kinds.max() + 1
+    return kinds
+
+
+def _batch_effect(residuals: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """Return what most kinds have left over where they fit best, however many of the query's cells are new."""
+    batch, members = np.zeros(residuals.shape[1], np.float32), [kinds == kind for kind in range(kinds.max() + 1)]
+    lengths = np.square(residuals).sum(axis=1)
+    for _ in range(2):
+        misfits = lengths - 2 * residuals @ batch + batch @ batch
+        each = [
+            residuals[kind & (misfits <= _FIT * max(misfits[kind].min(), 0) + 1e-3)].mean(axis=0) for kind in members
+        ]
+        batch = np.sort(each, axis=0)[len(each) // 2]
+    return batch
+
+
+def _closest_mixtures(means: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+    """Weigh the profiles so that they come closest to each mean, by Frank and Wolfe's steps from the closest one.
+
+    A neighbourhood on the border of two types, or one of doublets, is then nothing new.
+    """
+    gram, products, rows = profiles @ profiles.T, means @ profiles.T, np.arange(len(means))
+    weights = np.eye(len(profiles), dtype=np.float32)[(gram.diagonal() - 2 * products).argmin(axis=1)]
+    for _ in range(_MIXING_STEPS):
+        mixed = weights @ gram
+        gains = (products - mixed) - ((products - mixed) * weights).sum(axis=1, keepdims=True)
+        lengths = (gram.diagonal() - 2 * mixed + (mixed * weights).sum(axis=1, keepdims=True)).clip(1e-3)
+        best = (gains / np.sqrt(lengths)).argmax(axis=1)
+        steps = (gains / lengths)[rows, best].clip(0, 1)
+        weights *= 1 - steps[:, None]
+        weights[rows, best] += steps
+    return weights
+
+
+def _score(excess: np.ndarray) -> np.ndarray:
+    count = min(_MARKERS, excess.shape[1])
+    return np.concatenate(
+        [np.partition(excess[rows], -count, axis=1)[:, -count:].mean(axis=1) for rows in blocks(len(excess), 256)]
+    )
+
+
+def _groups(is_novel: np.ndarray, touched: np.ndarray) -> np.ndarray:
+    """Number the connected sets of novel neighbourhoods."""
+    groups = np.full(len(is_novel), KNOWN)
+    if is_novel.any():
+        links = _averaging(touched, len(is_novel))[is_novel][:, is_novel]
+        groups[is_novel] = connected_components(links, directed=False)[1]
+    return groups
+
+
+def _logged(linear: sparse.csr_array, total: float) -> sparse.csr_array:
+    return applied(np.log1p, to_total(linear, total)).astype(np.float32)
+
+
+def _nearest(among: np.ndarray, points: np.ndarray, count: int, workers: Workers) -> np.ndarray:
+    index = NeighborIndex(np.ascontiguousarray(among), workers, exact=True)
+    return np.concatenate(workers.map(lambda rows: index.query(points[rows], count)[0], blocks(len(points))))
+
+
+def _members(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
+    return _averaging(codes[:, None], n_codes).T.tocsr()
+
+
+def _averaging(indices: np.ndarray, n_columns: int) -> sparse.csr_array:
+    """Return the matrix that takes, for each row of indices, the mean of the rows that it names."""
+    weights = np.full(indices.size, 1 / indices.shape[1], np.float32)
+    rows = np.repeat(np.arange(len(indices)), indices.shape[1])
+    return sparse.csr_array((weights, (rows, indices.ravel())), (len(indices), n_columns))

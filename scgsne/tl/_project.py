@@ -1,21 +1,28 @@
+from functools import partial
+
+import numpy as np
+import pandas as pd
 from anndata import AnnData
 from pandas.api.types import is_bool_dtype
 
 from .. import _scanpy
-from .._adata.read.blockwise import label_cells, place_cells
+from .._adata.read.blockwise import for_blocks
 from .._adata.read.catalog import Catalog
-from .._adata.read.results import (
-    Reference,
-)
+from .._adata.reference.atlas import Atlas
+from .._adata.reference.expression import sample_rows
 from .._adata.reference.labels import Columns, Labels
-from .._adata.reference.query import describe_foreign, query_representation
+from .._adata.reference.query import Query, default_key
 from .._adata.store.output import Output
 from .._adata.store.records import as_key, new_record, params_of
 from .._checks import as_flag, as_integer, require_cells
 from .._errors import InputError, warn
 from .._fast.runtime.workers import Workers
-from .._method.projector import Projector
+from .._reference.novelty import FEWEST_CELLS, KNOWN
+from .._reference.strangeness import SAMPLED_CELLS, Remoteness, Strays
 from .._reference.vote import N_VOTERS, Voters
+
+_USUAL_SHARE = 0.05  # of known cells, that may be marked novel
+_MOST_TYPICAL_REMOTENESS = 2.0  # held-out cells have a median of about 1.1
 
 
 def project(
@@ -25,58 +32,65 @@ def project(
     obs: Columns = None,
     n_neighbors: int = N_VOTERS,
     label_novel: bool = False,
-    basis: str = "gsne",
+    basis: str | None = None,
+    layer: str | None = None,
+    gene_symbols: str | None = None,
     n_jobs: int | None = None,
     key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Place new cells on a map that :func:`gsne` made, and give them the reference's labels.
+    """Place new cells on the map of a reference, give them its labels, and mark those of types that it lacks.
 
-    The map stays as it is, and a cell's result does not depend on the other cells in the query. If the query's
-    representation is a Dask array, the work runs block by block on Dask's current scheduler.
+    The map stays as it is. A cell's place and vote do not depend on the other cells in the query, and its novelty does.
+    Dask arrays are worked through block by block, on Dask's current scheduler.
 
     Parameters
     ----------
     query
-        The new cells. They need the representation that the map was made from, under the same key and in the same
-        space. For a PCA, :func:`scgsne.pp.project_pca` computes it. Columns that both sides name are matched by name.
+        The new cells, as counts or log-normalised to any total. They are brought into the reference's PCA, and a PCA of
+        their own is left alone. If the map was made from another space, such as Harmony's or scVI's, the query must
+        already be in it, under the same key of `obsm`.
     reference
-        The AnnData with the map, as it was embedded. It is not changed.
+        The result of :func:`scgsne.pp.make_reference`, or a whole study with a map. It is not changed.
     obs
         Columns of `reference.obs` to carry over: a name, a list of names, or a dict from their names in the reference
         to new ones. A column that the query already has is refused, unless the last projection wrote it.
     n_neighbors
-        How many of a cell's nearest reference cells vote on its label, at most 1,000. Nearer ones count for more,
-        and so do those of a rare type.
+        How many of a cell's nearest reference cells vote, at most 1,000. Nearer ones count for more.
     label_novel
-        Give novel cells the winning label too, though it is a guess.
+        Give novel cells the winning label and the measurements too, though they are guesses.
     basis
-        The map's key in `reference.obsm`, with or without `"X_"`.
+        The map's key in `reference.obsm`, with or without `"X_"`. It may be a UMAP, a t-SNE or any other map. By
+        default it is the one map of a made reference, and else `"gsne"`.
+    layer, gene_symbols
+        As in :func:`scgsne.pp.project_pca`.
     n_jobs
         As in :func:`gsne`.
     key_added
-        Store under this key instead of the map's own.
+        Store under this key instead of the map's own. If the query has its own `X_umap`, that is `"X_ref_umap"`.
     copy
         Return a copy instead of writing to `query`.
 
     Returns
     -------
-    `None`, or the copy. These fields of the query are set:
+    `None`, or the copy. These fields of the query are set, with "umap" for "gsne" on a UMAP:
 
     `obsm["X_gsne"]`
         The positions on the reference's map.
+    `obsm["X_pca_ref"]`
+        The coordinates in the reference's PCA, if they were computed from genes.
+    `obs["gsne_novel"]`, `obs["gsne_novel_group"]`
+        True for a cell that is unlike any in the reference, and its group if genes set it apart. Its labels are left
+        missing, at a confidence of 0.
     `obs["gsne_distance"]`
-        How unusual each cell is. At about 1 it is as close to its nearest reference cells as they are to their own
-        neighbours. Far above 1, it is unlike the cells that it lands among.
-    `obs["gsne_novel"]`
-        True for a cell that is unlike any in the reference. Its labels are left missing, at a confidence of 0.
+        About 1 for a cell that is as close to its nearest reference cells as they are to their own neighbours.
     `obs[column]`, `obs[column + "_confidence"]`
-        For each column in `obs`, the winning label and its share of the vote, from 0 to 1. The reference's colours
-        for the labels go to `uns[column + "_colors"]`.
+        For labels, the winner, and how often such a winner is right among the reference's own cells. Their colours go
+        to `uns[column + "_colors"]`. For a column of floats, the voters' weighted mean.
     `obsm[column + "_shares"]`
         A table of every label's share of the vote. In its headings, a "/" becomes "|".
     `uns["gsne"]`
-        The representation that was used, and the columns that were carried over.
+        The `params`, the `missing_genes`, and in `novel_groups` each group's size and the genes that set it apart.
 
     Examples
     --------
@@ -92,51 +106,78 @@ def project(
     >>> list(query.obs.columns[-4:])
     ['gsne_distance', 'gsne_novel', 'predicted', 'predicted_confidence']
     """
-    new, known = Catalog.of(query, "query"), Catalog.of(reference, "reference")
+    new = Catalog.of(query, "query")
     require_cells(query.n_obs, "the query", 1)
     output = Output(query, copy)
-    fitted = Reference.read(known, basis)
-    key = fitted.key if key_added is None else as_key("key_added", key_added)
-    if query is reference and key == fitted.key and not copy:
+    atlas = Atlas.read(reference, basis)
+    if query is reference and key_added in (None, atlas.key) and not copy:
         raise InputError("The query is the reference, whose map would be overwritten. Pass `key_added` or copy=True.")
+    key = default_key(query, atlas) if key_added is None else as_key("key_added", key_added)
     n_neighbors, label_novel = as_integer("n_neighbors", n_neighbors, 1, 1000), as_flag("label_novel", label_novel)
     uns_key = "gsne" if key == "X_gsne" else key
-    distance_column, novel_column = (f"{key.removeprefix('X_')}_{name}" for name in ("distance", "novel"))
+    distance, novel, group = (f"{key.removeprefix('X_')}_{name}" for name in ("distance", "novel", "novel_group"))
     output.claim_map(key, uns_key)
-    output.spare(fitted.representation.key)
-    output.claim_measurement(distance_column)
-    output.claim_measurement(novel_column, is_bool_dtype)
-    labels = Labels.read(reference, obs, fitted.landmarks)
-    replaced = labels.replaced_in(
-        query, params_of(new.records.get(key)).get("obs", ()), (distance_column, novel_column)
-    )
-    representation = query_representation(new, fitted.representation)
+    output.spare(atlas.representation.key)
+    output.claim_measurement(distance)
+    output.claim_measurement(novel, is_bool_dtype)
+    output.claim_measurement(group, lambda _: novel in query.obs)
+    labels = Labels.read(reference, obs, atlas.rows)
+    replaced = labels.replaced_in(query, params_of(new.records.get(key)).get("obs", ()), (distance, novel, group))
 
-    _scanpy.info(f"placing {query.n_obs:,} cells on {fitted.key!r} by {representation}")
-    progress = _scanpy.shows_progress()
     with Workers(n_jobs) as workers:
-        projector = Projector(fitted.points, fitted.embedding, fitted.model, workers, judge_novelty=True)
-        positions, remoteness, is_novel = place_cells(projector, representation, workers, progress=progress)
-        voters = Voters(projector.index, labels.labellings, n_neighbors)
-        votes = label_cells(voters, representation, workers, progress=progress) if labels.columns else []
-    columns = {distance_column: remoteness, novel_column: is_novel}
-    columns |= labels.elected(votes, is_novel & (not label_novel), replaced)
+        placer = atlas.placer(workers)
+        cells = Query.read(query, atlas, layer, gene_symbols, workers)
+        _scanpy.info(f"placing {query.n_obs:,} cells on {atlas.key!r} by {cells.representation}")
+        remoteness, voters = Remoteness(placer.index, workers), Voters(placer.index, labels.for_voters, n_neighbors)
+        tasks = [placer.positions, remoteness, voters.vote]
+        if cells.groups is None and query.n_obs >= FEWEST_CELLS:
+            sample = cells.representation.read(sample_rows(query.n_obs, SAMPLED_CELLS))
+            tasks.append(Strays(placer.index, atlas.points, sample, workers))
+        parts = for_blocks(
+            partial(_all_of, tasks), cells.representation, workers, "placing cells", progress=_scanpy.shows_progress()
+        )
+        places, distances, votes, *strays = zip(*parts, strict=True)
+        tallies = [np.concatenate(each) for each in zip(*votes, strict=True)]
+        confidences = voters.confidences(tallies, workers)
 
-    n_novel = int(is_novel.sum())
-    news = (
-        f"{n_novel:,} of {query.n_obs:,} cells are unlike any in the reference: see `obs[{novel_column!r}]`. "
-        + ("Their labels are left missing. " if votes and not label_novel else "")
-        + "To give them a place of their own, map all cells together with `scgsne.tl.gsne(both, anchor=reference)`."
-    )
-    concerns = [foreign] if (foreign := describe_foreign(representation, fitted.representation, remoteness)) else []
-    if projector.novelty is not None and projector.novelty.is_beyond_chance(n_novel, query.n_obs):
-        concerns.append(news)
-    elif n_novel:
-        _scanpy.info(f"    {n_novel:,} cells are novel, about as many as in any sample")
-    if concerns:
-        warn(" ".join(concerns))
+    columns = {distance: np.concatenate(distances)}
+    groups, table = cells.novel_groups(query.n_obs)
+    columns[novel] = is_novel = remoteness.is_far(columns[distance]) | (groups.codes != KNOWN)
+    is_novel |= np.concatenate(strays[0]) if strays else False
+    columns |= {group: groups} if len(table) else {}
+    columns |= labels.elected(tallies, confidences, is_novel & (not label_novel), replaced)
+    _announce(cells, table, is_novel, np.median(columns[distance]), novel, bool(labels.columns) and not label_novel)
 
-    params = {**representation.params, "projected_on": fitted.key, "obs": list(labels.columns) or None}
-    vote = {"n_neighbors": n_neighbors, "label_novel": label_novel} if votes else {}
-    records = labels.colors | {uns_key: new_record("map", params | vote, n_novel=n_novel)}
-    return output.write(records, obsm={key: positions} | labels.tables(votes, query.obs_names), obs=columns)
+    params = {**cells.representation.params, "projected_on": atlas.key, "on_gsne": atlas.is_gsne}
+    params |= {"obs": list(labels.columns), "n_neighbors": n_neighbors, "label_novel": label_novel} if tallies else {}
+    record = new_record("map", params, n_novel=int(is_novel.sum()), novel_groups=table)
+    obsm = {key: np.concatenate(places)} | labels.tables(tallies, query.obs_names)
+    if cells.missing_genes is not None:
+        record["missing_genes"], obsm[cells.representation.key] = cells.missing_genes, cells.representation.matrix
+    return output.write(labels.colors | {uns_key: record}, obsm=obsm, obs=columns, obsolete_obs=[group])
+
+
+def _all_of(tasks: list, points: np.ndarray, workers: Workers) -> list:
+    return [task(points, workers) for task in tasks]
+
+
+def _announce(
+    cells: Query, groups: pd.DataFrame, is_novel: np.ndarray, typical: float, column: str, withholds: bool
+) -> None:
+    news = f"{is_novel.sum():,} of {len(is_novel):,} cells are unlike any in the reference: see `obs[{column!r}]`."
+    if len(groups):
+        news += f" The largest group expresses {groups['genes'].iloc[0]}."
+    if cells.is_one_kind and is_novel.mean() > 0.5:
+        news += " With so few kinds of cell in the query, a treatment or another technology can look the same."
+    if typical > _MOST_TYPICAL_REMOTENESS:
+        news += (
+            f" The query's cells lie {typical:.1f} times as far from the reference as its own do. Unless most are new, "
+            f"its {cells.representation.name} is in another space."
+        )
+    if withholds:
+        news += " Their labels are left missing, unless you pass label_novel=True."
+    usual = _USUAL_SHARE * len(is_novel)
+    if is_novel.sum() > usual + 2 * usual**0.5 or typical > _MOST_TYPICAL_REMOTENESS or (groups["n_cells"] >= 25).any():
+        warn(f"{news} To give them a place of their own, use `scgsne.tl.gsne(both, anchor=reference)`.")
+    elif is_novel.any():
+        _scanpy.info(f"    {news}")

@@ -77,6 +77,10 @@ def keep_layer(adata):
     adata.layers["kept"] = adata.X.copy()
 
 
+def keep_counts(adata):
+    adata.layers["counts"] = sparse.csr_matrix(COUNTS[:300])
+
+
 def mask_genes(adata):
     adata.var["highly_variable"] = VARIABLE
 
@@ -128,6 +132,8 @@ def reference():
             {"clip": 10, "genes": VARIABLE},
             id="only raw tells the scaling",
         ),
+        pytest.param([keep_counts, subset_genes, scaled()], {}, {"genes": VARIABLE}, id="counts of a subset"),
+        pytest.param([keep_counts, scaled(), forget_moments], {}, {}, id="only counts tell the scaling"),
         pytest.param([scaled(), forget_moments, number_raw(column=False)], {}, {}, id="raw is numbered"),
         pytest.param(
             [subset_genes, scaled(), forget_moments, number_raw(column=True)],
@@ -140,8 +146,8 @@ def reference():
 def test_each_way_to_prepare_a_reference(steps, options, oracle):
     reference, order = prepared(*steps, **options), np.random.default_rng(0).permutation(N_GENES)
     with untouched(reference):
-        for kind in (np.asarray, sparse.csc_matrix):
-            assert_same(projected(with_genes(kind(NEW[:, order]), GENES[order]), reference), expected(**oracle))
+        for values in (NEW, sparse.csc_matrix(COUNTS[300:]), log_normalised(COUNTS[300:], 7000)):
+            assert_same(projected(with_genes(values[:, order], GENES[order]), reference), expected(**oracle))
 
 
 def test_a_pca_without_centring_under_its_own_key():
@@ -173,13 +179,16 @@ def test_matrices_on_disk_in_dask_and_in_layers(reference, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
-def test_missing_genes_are_reported_and_count_as_average(tmp_path, kind):
-    query, filled = with_genes(NEW[:, :-2], GENES[:-2]), NEW.copy()
-    filled[:, -2:] = KNOWN[:, -2:].mean(axis=0)
-    with pytest.warns(UserWarning, match="lacks 2 of the 120 genes.*'gene118', 'gene119'"):
-        scgsne.pp.project_pca(query, prepared())
-    assert_same(query.obsm["X_pca"], expected(filled, scale=False))
-    assert list(saved_and_read(query, tmp_path, kind).uns["pca"]["missing_genes"]) == ["gene118", "gene119"]
+def test_missing_genes_are_reported_and_made_up_for(tmp_path, kind):
+    is_kept = np.arange(N_GENES) % 3 > 0
+    query, reference = with_genes(NEW[:, is_kept], GENES[is_kept]), prepared(scaled())
+    with pytest.warns(UserWarning, match="lacks 40 of the 120 genes.*'gene0', 'gene3'"):
+        scgsne.pp.project_pca(query, reference)
+    assert list(saved_and_read(query, tmp_path, kind).uns["pca"]["missing_genes"]) == list(GENES[::3])
+    full = projected(with_genes(NEW), reference)[:, :2]  # the two that part the types
+    averaged = expected(np.where(is_kept, NEW, KNOWN.mean(axis=0)))[:, :2]
+    errors = [np.abs(np.abs(each) - np.abs(full)).mean() for each in (query.obsm["X_pca"][:, :2], averaged)]
+    assert errors[0] < 0.6 * errors[1]
 
 
 def test_repeated_names_matter_only_where_they_are_ambiguous():
@@ -188,7 +197,9 @@ def test_repeated_names_matter_only_where_they_are_ambiguous():
     assert_same(projected(with_genes(NEW, GENES)[:, ::-1], reference), expected(scale=False, genes=VARIABLE))
     query = with_genes(NEW, names)
     scgsne.pp.project_pca(query, reference)
-    assert_same(query.obsm["X_pca"], expected(scale=False, genes=VARIABLE))
+    with warnings.catch_warnings(action="ignore"):
+        without = with_genes(NEW, names)[:, ~np.isin(GENES, GENES[[0, 3]])].copy()
+    np.testing.assert_allclose(query.obsm["X_pca"], projected(without, reference), atol=0.02)
     names[3] = names[1]
     with pytest.raises(InputError, match=r"twice in the query.*'gene1'"):
         scgsne.pp.project_pca(with_genes(NEW, names), reference)
@@ -197,14 +208,9 @@ def test_repeated_names_matter_only_where_they_are_ambiguous():
 @pytest.mark.parametrize(
     ("values", "names", "message"),
     [
-        (COUNTS[300:], GENES, "raw counts"),
-        (sparse.csr_matrix(COUNTS[300:].astype(int)), GENES, "raw counts"),
         (NEW - NEW.mean(axis=0), GENES, "already scaled"),
-        (np.expm1(NEW), GENES, "log1p"),
-        (np.log1p(NEW), GENES, "log1p` twice"),
-        (np.log1p(NEW[:1]), GENES, "log1p` twice"),
-        (NEW / np.log(2), GENES, "in base 2"),
-        (np.log1p(COUNTS[300:]), GENES, "not normalised before"),
+        (0 * NEW, GENES, "is empty"),
+        (NEW[:, :40], GENES[:40], "lacks 80 of the 120"),
         (NEW, np.char.upper(GENES), "lacks 120 of the 120.*'GENE0'"),
         (np.where(np.arange(60)[:, None] == 7, np.inf, NEW), GENES, "in 1 cell, the first at row 7"),
     ],
@@ -215,29 +221,84 @@ def test_an_unfit_query_is_refused(reference, values, names, message):
         scgsne.pp.project_pca(query, reference)
 
 
-@pytest.mark.parametrize("undo", [np.asarray, np.expm1])
+@pytest.mark.parametrize("n_cells", [1, 60])
 @pytest.mark.parametrize(
-    ("total", "n_cells", "ratio"), [(4000, 60, r"0\.[34]\d*"), (5e5, 60, r"(4[5-9]|5[0-5])"), (2000, 1, r"0\.[12]\d*")]
+    "values",
+    [
+        COUNTS[300:].astype(int),
+        COUNTS[300:] * 0.73,
+        np.expm1(NEW),
+        np.log1p(NEW),
+        NEW / np.log(2),
+        np.log1p(COUNTS[300:]),
+        log_normalised(COUNTS[300:], 1e6),
+    ],
+    ids=["integers", "fractions", "no logarithm", "two", "base 2", "not normalised", "per million"],
 )
-def test_another_total_is_flagged(undo, total, n_cells, ratio):
-    query = with_genes(undo(log_normalised(COUNTS[300 : 300 + n_cells], total)))
-    with pytest.warns(UserWarning, match=f"are {ratio} times.*target_sum"):
-        projected(query, pca(with_genes(undo(KNOWN))))
+def test_a_query_is_brought_to_the_references_units(reference, values, n_cells):
+    wanted = projected(with_genes(NEW), reference)[:n_cells]
+    np.testing.assert_allclose(projected(with_genes(values[:n_cells]), reference), wanted, atol=5e-3)
 
 
-def test_values_logged_twice_are_flagged_where_they_were_never_whole_counts():
-    values = log_normalised(COUNTS * np.random.default_rng(0).lognormal(0, 0.2, COUNTS.shape))
-    with pytest.warns(UserWarning, match="log1p` equally often"):
-        projected(with_genes(np.log1p(values[300:])), pca(with_genes(values[:300])))
+@pytest.mark.parametrize("total", [1e4, 1e6, 1234.5, np.median(COUNTS[:300].sum(axis=1))])
+@pytest.mark.parametrize("forward", [np.asarray, np.expm1, lambda values: values / np.log(2)])
+def test_the_total_is_found_though_the_reference_dropped_genes(total, forward):
+    known, new = np.split(forward(log_normalised(COUNTS, total)), [300])
+    reference = subset_genes(with_genes(known))
+    sc.pp.scale(reference, max_value=10)
+    wanted = np.clip((new[:, VARIABLE] - reference.var["mean"].values) / reference.var["std"].values, -10, 10)
+    wanted = (wanted - reference.X.mean(axis=0)) @ pca(reference).varm["PCs"]
+    for query in (with_genes(COUNTS[300:]), subset_genes(with_genes(log_normalised(COUNTS[300:], 7000)))):
+        np.testing.assert_allclose(projected(query, reference), wanted, atol=5e-3)
+
+
+def test_genes_that_the_reference_never_had_do_not_count_towards_the_total(reference):
+    query = with_genes(np.hstack([COUNTS[300:], COUNTS[:60, -20:]]), [*GENES, *NUMBERS[:20]])
+    assert_same(projected(query, reference), expected(clip=10))
+
+
+def test_counts_that_are_not_whole_and_size_factors():
+    rng = np.random.default_rng(0)
+    corrected = COUNTS * rng.lognormal(0, 0.2, COUNTS.shape).astype(np.float32) * 3
+    reference = pca(with_genes(log_normalised(corrected[:300])))
+    np.testing.assert_allclose(
+        projected(with_genes(corrected[:60]), reference), reference.obsm["X_pca"][:60], atol=5e-3
+    )
+
+    by_factors = np.log1p(np.expm1(KNOWN) * rng.lognormal(0, 0.05, (300, 1)).astype(np.float32))
+    reference = pca(with_genes(by_factors))
+    np.testing.assert_allclose(
+        projected(with_genes(by_factors[:60]), reference), reference.obsm["X_pca"][:60], atol=5e-3
+    )
+    np.testing.assert_allclose(projected(with_genes(COUNTS[:60]), reference), reference.obsm["X_pca"][:60], atol=0.6)
+
+
+def test_a_reference_that_was_never_normalised_needs_counts():
+    reference = pca(with_genes(np.log1p(COUNTS[:300])))
+    np.testing.assert_allclose(projected(with_genes(COUNTS[:60]), reference), reference.obsm["X_pca"][:60], atol=5e-3)
+    with pytest.raises(InputError, match="reference's cells were not"):
+        projected(with_genes(NEW), reference)
+
+
+@pytest.mark.parametrize("keep", [keep_raw, lambda adata: adata.layers.update(counts=COUNTS[300:])])
+@pytest.mark.parametrize("zero_center", [True, False])
+def test_a_scaled_query_is_read_from_what_it_kept(reference, keep, zero_center):
+    query, bare = with_genes(NEW), with_genes(NEW)
+    keep(query)
+    for each in (query, bare):
+        sc.pp.scale(each, zero_center=zero_center)
+    assert_same(projected(query, reference), expected(clip=10))
+    with pytest.raises(InputError, match="already scaled"):
+        projected(bare, reference)
 
 
 @pytest.mark.parametrize("filling", [0, np.nan])
-def test_padded_genes_count_as_missing(filling):
-    padded, filled = NEW.copy(), NEW.copy()
-    padded[:, 70::6], filled[:, 70::6] = filling, KNOWN[:, 70::6].mean(axis=0)
+def test_padded_genes_count_as_missing(reference, filling):
+    is_padded = np.isin(GENES, GENES[70::6])
     with pytest.warns(UserWarning, match="lacks 9 of the 120 genes"):
-        query = scgsne.pp.project_pca(with_genes(padded), prepared(), copy=True)
-    assert_same(query.obsm["X_pca"], expected(filled, scale=False))
+        query = scgsne.pp.project_pca(with_genes(np.where(is_padded, filling, COUNTS[300:])), reference, copy=True)
+    with pytest.warns(UserWarning, match="lacks 9 of the 120 genes"):
+        np.testing.assert_allclose(query.obsm["X_pca"], projected(with_genes(COUNTS[300:])[:, ~is_padded], reference))
     assert list(query.uns["pca"]["missing_genes"]) == list(GENES[70::6])
 
 
@@ -290,10 +351,21 @@ def test_the_loadings_that_fit_are_taken():
     assert_same(projected(with_genes(NEW), reference), expected(scale=False))
 
 
+def test_clipping_that_touched_only_low_values():
+    known = np.log1p(np.random.default_rng(0).poisson(40, (300, N_GENES)).astype(np.float32))
+    known[0, 0] = 0
+    reference = with_genes(known)
+    sc.pp.scale(reference, max_value=10)
+    assert reference.X.min() == -10 < -reference.X.max()
+    reference.layers["kept"] = known
+    np.testing.assert_allclose(projected(with_genes(known), pca(reference)), reference.obsm["X_pca"], atol=1e-3)
+
+
 def test_a_gene_of_one_cell_is_no_sign_of_clipping():
     known, new = KNOWN[:100].copy(), NEW.copy()
     known[:, :2] = np.eye(100, 2)  # both scale to exactly 9.9
     new[0, 0] = new[0][new[0] > 0].min()
+    new = log_normalised(np.expm1(new))
     reference = with_genes(known)
     sc.pp.scale(reference)
     wanted = (new - reference.var["mean"].to_numpy()) / reference.var["std"].to_numpy() @ pca(reference).varm["PCs"]
@@ -344,8 +416,11 @@ def test_an_unfit_reference_is_refused(reference):
         (later, "does not follow"),
         (prepared(scaled(mask_obs=np.arange(300) < 200)), "mask_obs"),
         (prepared(scaled(mask_obs=np.arange(300) < 280, zero_center=False)), "mask_obs"),
-        (prepared(scaled(), forget_moments), "kept neither"),
-        (prepared(keep_raw, subset_genes, scaled(), forget_moments, number_raw(column=False)), "raw` lacks the names"),
+        (prepared(scaled(), forget_moments), r"keep `var\['mean'\]`"),
+        (
+            prepared(keep_raw, subset_genes, scaled(), forget_moments, number_raw(column=False)),
+            "under the same gene names",
+        ),
         (reference[:, :100], "does not follow"),
         (bare, "no loadings"),
         (pca(regressed), "regress_out"),

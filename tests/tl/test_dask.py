@@ -48,7 +48,7 @@ def note_reader(folder, block):
 
 def die_once_placing(marker):
     """On a worker: be killed in the middle of the projection, unless another already was."""
-    place, calls = Projector.place, Counter()
+    place, calls = Projector.positions, Counter()
 
     @wraps(place)  # a bound method travels between workers by its name
     def place_or_die(*arguments):
@@ -61,7 +61,7 @@ def die_once_placing(marker):
                 pass
         return place(*arguments)
 
-    Projector.place = place_or_die
+    Projector.positions = place_or_die
 
 
 @pytest.mark.subprocess

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import scanpy as sc
 from scipy.spatial import KDTree
+from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 
 import scgsne
@@ -117,27 +118,36 @@ def test_distance_against_all_pairs_and_in_any_company():
     np.testing.assert_array_equal(distance([7, 3]), together[[7, 3]])
 
 
-def test_the_route_from_genes(pbmc):
-    held_out, genes = np.arange(pbmc.n_obs) % 4 == 0, pbmc.raw.X.toarray()
-    reference, query = (ad.AnnData(genes[rows], pbmc.obs[rows]) for rows in (~held_out, held_out))
-    sc.pp.scale(reference, max_value=10)
-    sc.pp.pca(reference, n_comps=30)
-    scgsne.tl.gsne(reference)
-
-    scgsne.pp.project_pca(query, reference)
-    scgsne.tl.project(query, reference)
-    known, new = reference.obs["louvain"], query.obs["louvain"]
-    assert label_accuracy(reference.obsm["X_gsne"], known, query.obsm["X_gsne"], new) > 0.8
-
-    sc.pp.pca(query, n_comps=30)
-    with pytest.warns(UserWarning, match="another space"):
-        scgsne.tl.project(query, reference)
-    scgsne.tl.project(reference[::-1].copy(), reference)  # centred too, but rightly
-
-
 def test_a_query_on_another_scale_is_flagged(reference):
-    with pytest.warns(UserWarning, match="another space.*times as far"):
+    with pytest.warns(UserWarning, match="times as far.*another space"):
         scgsne.tl.project(cells(POINTS[400:] * 10), reference)
+
+
+def test_a_pca_of_the_querys_own_is_refused_even_without_its_record():
+    def own_pca(points):
+        return PCA(8).fit_transform(points)
+
+    reference = embedded(cells(own_pca(POINTS[:400])), n_iter=20)
+    query = cells(own_pca(POINTS[400:])[2:])
+    with untouched(query), pytest.raises(InputError, match="PCA of its own"):
+        scgsne.tl.project(query, reference)
+    scgsne.tl.project(cells(reference.obsm["X_pca"][::-1]), reference)  # uncorrelated too, but rightly
+
+    query = cells(POINTS[400:, :8])
+    query.uns["pca"] = {"variance": np.arange(8.0)}
+    with pytest.raises(InputError, match="PCA of its own"):
+        scgsne.tl.project(query, reference)
+
+
+def test_harmony_on_the_query_alone_is_refused():
+    reference, query = cells(POINTS[:300]), cells(POINTS[300:, ::-1])
+    reference.obsm["X_harmony"], query.uns["pca"] = POINTS[:300] + 0.1, {"variance": np.arange(12.0)}
+    scgsne.tl.gsne(reference, use_rep="X_harmony", n_iter=5)
+    query.obsm["X_harmony"] = POINTS[300:] + 0.1  # as Symphony would leave it, beside the query's own PCA
+    scgsne.tl.project(query, reference)
+    query.obsm["X_harmony"] = query.obsm["X_pca"] + 0.1
+    with pytest.raises(InputError, match=r"PCA of its own.*Symphony"):
+        scgsne.tl.project(query, reference)
 
 
 def named(points, columns, where):
@@ -162,25 +172,45 @@ def test_named_columns_are_matched_by_name(where):
         placed(new, [*names[:-1], "z"])
 
 
-def edited(adata, key):
-    adata.obsm[key][3, 1] += 0.01
-    return adata
-
-
 @pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda adata: adata[:300], "subset"),
-        (lambda adata: adata[::-1], "has changed"),
-        (lambda adata: edited(adata, "X_pca"), "has changed"),
-        (lambda adata: edited(adata, "X_gsne"), "has changed"),
-        (lambda adata: adata.uns.clear() or adata, "no fitted model"),
-        (lambda adata: adata.uns["gsne"].update(format_version=99) or adata, "Upgrade"),
-    ],
+    "change",
+    [lambda adata: adata[:300], lambda adata: adata[::-1], lambda adata: adata.uns.clear() or adata],
+    ids=["subset", "reordered", "no record"],
 )
-def test_an_unfit_reference_is_refused(reference, query, change, message):
-    with untouched(query), pytest.raises(InputError, match=message):
-        scgsne.tl.project(query, change(reference))
+def test_a_reference_that_has_changed_since_its_map_still_serves(reference, query, change):
+    placed = scgsne.tl.project(query, change(reference), copy=True).obsm["X_gsne"]
+    assert label_accuracy(reference.obsm["X_gsne"], np.arange(400) % 5, placed, np.arange(100) % 5) == 1
+
+
+def test_an_unfit_reference_is_refused(reference, query):
+    shuffled = reference.copy()
+    shuffled.obsm["X_pca"] = np.random.default_rng(0).permutation(POINTS[:400])
+    reference.uns["gsne"]["format_version"] = 99
+    for unfit, message in [(shuffled, "not close on its map"), (reference, "Upgrade")]:
+        with untouched(query), pytest.raises(InputError, match=message):
+            scgsne.tl.project(query, unfit)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_on_any_map_a_cell_between_two_islands_joins_the_one_with_more_of_its_neighbours(unit):
+    line = np.column_stack([np.arange(200.0), np.zeros(200)])
+    reference = cells(line)
+    reference.obsm["X_umap"] = (line + [0, 500] * (line[:, :1] >= 100)) * unit
+    new = np.column_stack([[20.5, 97.5, 101.5], np.zeros(3)])
+    query = scgsne.tl.project(cells(new), reference, basis="umap", copy=True)
+    np.testing.assert_allclose(query.obsm["X_umap"] / unit, [[20.5, 0], [97, 0], [102, 500]], atol=1.5)
+    assert not query.uns["X_umap"]["params"]["on_gsne"]
+    alone = scgsne.tl.project(cells(new[1:2]), reference, basis="umap", copy=True)
+    np.testing.assert_array_equal(alone.obsm["X_umap"][0], query.obsm["X_umap"][1])
+
+
+def test_the_querys_own_umap_is_kept(reference, query):
+    reference.obsm["X_umap"], query.obsm["X_umap"] = reference.obsm["X_gsne"] + 1, POINTS[400:, :2]
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="keeps its own.*X_ref_umap"):
+            scgsne.tl.project(query, reference, basis="umap")
+    np.testing.assert_array_equal(query.obsm["X_umap"], POINTS[400:, :2])
+    assert "ref_umap_novel" in query.obs
 
 
 def test_an_unfit_query_is_refused(reference, query):
@@ -193,7 +223,7 @@ def test_an_unfit_query_is_refused(reference, query):
         with untouched(query), pytest.raises(InputError, match="another `key_added`"):
             scgsne.tl.project(query, reference, key_added=key)
     query.obsm["pca"] = query.obsm.pop("X_pca")
-    with pytest.raises(InputError, match="'X_pca' is not in `query"):
+    with pytest.raises(InputError, match=r"X_pca.*which the query lacks"):
         scgsne.tl.project(query, reference)
 
 

@@ -2,7 +2,8 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.neighbors import KNeighborsClassifier
+from matplotlib.colors import to_hex
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import scgsne
 from scgsne import InputError
@@ -45,7 +46,8 @@ def test_labels_are_a_weighted_vote(array, n_landmarks):
     rows = reference.uns["gsne"]["model"].get("landmarks", slice(None))
     labels, shares = weighted_vote(KNOWN[rows], reference.obs["noise"].to_numpy()[rows])
     np.testing.assert_array_equal(query.obs["noise"], labels)
-    np.testing.assert_allclose(query.obs["noise_confidence"], shares, rtol=1e-4)
+    np.testing.assert_allclose(query.obsm["noise_shares"].max(axis=1), shares, rtol=1e-4)
+    assert query.obs["noise_confidence"].mean() == pytest.approx(1 / 3, abs=0.1)  # whatever the shares say
     np.testing.assert_array_equal(query.obs["type"], TYPES[np.arange(100) % 5])
 
 
@@ -77,7 +79,7 @@ def test_only_an_earlier_transfer_is_replaced_and_never_in_silence(reference, tm
     scgsne.tl.project(query, reference, obs={"type": "guess"})
     assert (query.obs["type"] == "mine").all()
     assert query.obs["guess"].dtype == reference.obs["type"].dtype
-    assert list(query.uns["guess_colors"]) == reference.uns["type_colors"]
+    assert list(query.uns["guess_colors"]) == [to_hex(color) for color in reference.uns["type_colors"]]
 
     query = saved_and_read(query, tmp_path, kind)
     scgsne.tl.project(query, reference, obs={"type": "guess"})
@@ -90,7 +92,6 @@ def test_only_an_earlier_transfer_is_replaced_and_never_in_silence(reference, tm
     ("obs", "message"),
     [
         ("kind", "'kind' is not in `reference.obs`"),
-        ("depth", "measurements"),
         ("blank", "empty"),
         (3, "must be a column's name"),
         ({"type": "a", "noise": "a"}, "twice"),
@@ -101,7 +102,7 @@ def test_only_an_earlier_transfer_is_replaced_and_never_in_silence(reference, tm
 )
 def test_unfit_columns_are_refused(reference, obs, message):
     query = cells(NEW)
-    reference.obs["depth"], reference.obs["blank"], query.obs["own_confidence"] = KNOWN[:, 0], None, 1
+    reference.obs["blank"], query.obs["own_confidence"] = None, 1
     with untouched(query), pytest.raises(InputError, match=message):
         scgsne.tl.project(query, reference, obs=obs)
 
@@ -115,7 +116,9 @@ def test_held_out_donors_are_labelled_as_well_as_by_scikit_learn(name):
     right, confidence = found["label"].to_numpy() == labels[new], found["label_confidence"]
     peer = KNeighborsClassifier(15).fit(points[~new], labels[~new]).score(points[new], labels[new])
     assert right.mean() >= peer - 0.005
-    assert confidence[~right].mean() < confidence[right].mean() - 0.15
+    for low, high in [(0, 0.7), (0.7, 0.9), (0.9, 1)]:
+        some = (low < confidence) & (confidence <= high)
+        assert right[some].mean() == pytest.approx(confidence[some].mean(), abs=0.06)
 
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
@@ -130,19 +133,25 @@ def test_every_share_is_stored_and_is_no_map(reference, tmp_path, kind):
     assert list(query.uns["topology"]["maps"]) == ["gsne", "shuffled", "random"]
 
 
-@pytest.mark.parametrize("name", ["simulated", "pbmc3k"])
-def test_a_rare_type_is_not_drowned(name):
-    rng = np.random.default_rng(0)
-    if name == "simulated":
-        is_rare = np.arange(2600) % 10 == 0
-        points = rng.normal(size=(2600, 40)) + 0.8 * is_rare[:, None]
-    else:
-        points, is_rare = real_data(name).obsm["X_pca"], (real_data(name).obs["label"] == "NK").to_numpy()
-    new = rng.random(len(points)) < 0.3
-    known = ~new & (~is_rare | (np.cumsum(~new & is_rare) <= 15))
-    reference = embedded(cells(points[known]), n_iter=5)
-    reference.obs["rare"] = is_rare[known]
-    found = scgsne.tl.project(cells(points[new]), reference, obs="rare", copy=True).obs["rare"].isin([True])
-    even_vote = KNeighborsClassifier(15).fit(points[known], is_rare[known]).predict(points[new & is_rare])
-    assert found[is_rare[new]].mean() > max(0.5, even_vote.mean() + 0.3)
-    assert found[~is_rare[new]].mean() < 0.01
+def test_a_fine_annotation_is_labelled_as_well_as_by_a_plain_vote():
+    adata = real_data("hao_pbmc")
+    new, points, labels = np.arange(adata.n_obs) % 2 == 0, adata.obsm["X_pca"], adata.obs["label_fine"].to_numpy()
+    adata.obsm["X_map"] = points[:, :2]
+    found = scgsne.tl.project(
+        cells(points[new]), adata[~new], obs="label_fine", basis="map", label_novel=True, copy=True
+    )
+    plain = KNeighborsClassifier(15, weights="distance").fit(points[~new], labels[~new]).predict(points[new])
+    ours, theirs = (pd.Series(each == labels[new]) for each in (found.obs["label_fine"].to_numpy(), plain))
+    assert ours.mean() > theirs.mean() - 0.005
+    assert ours.groupby(labels[new]).mean().mean() > theirs.groupby(labels[new]).mean().mean() - 0.005
+
+
+def test_a_measurement_is_the_weighted_mean_of_the_voters_that_have_one(reference):
+    reference.obs["time"] = np.where(np.arange(400) % 5 == 0, np.nan, KNOWN[:, 0])
+    reference.obs["gaps"] = np.where(np.arange(400) % 2 == 0, np.nan, 7.0)
+    query = cells(NEW)
+    for _ in range(2):
+        scgsne.tl.project(query, reference, obs=["time", "gaps"], label_novel=True)
+    expected = KNeighborsRegressor(15, weights=weights).fit(KNOWN, KNOWN[:, 0]).predict(NEW)
+    np.testing.assert_allclose(query.obs["time"], np.where(np.arange(100) % 5 == 0, np.nan, expected), atol=1e-3)
+    np.testing.assert_allclose(query.obs["gaps"], 7)

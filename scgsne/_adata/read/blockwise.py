@@ -11,9 +11,7 @@ from scipy import sparse
 from ..._checks import as_points, refuse_rows
 from ..._fast.distances import to_euclidean
 from ..._fast.runtime.workers import Workers, blocks
-from ..._method.projector import Placement, Projector
 from ..._progress import ProgressBar
-from ..._reference.vote import Voters
 from .catalog import Representation
 
 Part = TypeVar("Part")
@@ -29,16 +27,23 @@ def require_finite(representation: Representation) -> None:
         representation.values()
 
 
-def place_cells(projector: Projector, representation: Representation, workers: Workers, *, progress: bool) -> Placement:
-    parts = _apply(projector.place, representation, workers, "placing cells", progress)
-    return Placement(*map(np.concatenate, zip(*parts, strict=True)))
+def place_cells(projector: Any, representation: Representation, workers: Workers, *, progress: bool) -> Any:
+    parts = for_blocks(projector.place, representation, workers, "placing cells", progress=progress)
+    return type(parts[0])(np.concatenate([part.positions for part in parts]))
 
 
-def label_cells(
-    voters: Voters, representation: Representation, workers: Workers, *, progress: bool
-) -> list[np.ndarray]:
-    parts = _apply(voters.vote, representation, workers, "labelling cells", progress)
-    return [np.concatenate(shares) for shares in zip(*parts, strict=True)]
+def for_blocks(
+    task: Callable[[np.ndarray, Workers], Part], cells: Representation, workers: Workers, title: str, *, progress: bool
+) -> list[Part]:
+    """Run a task on each block of cells, between which straight lines follow the metric."""
+    if cells.is_dask:
+        return map_blocks(_apply_to_block, cells.lazy(), task, cells.name, cells.metric)
+    points, parts = cells.values(), []
+    with ProgressBar(len(points), title, shown=progress) as bar:
+        for rows in blocks(len(points), _PROGRESS_ROWS):
+            parts.append(task(to_euclidean(points[rows], cells.metric), workers))
+            bar.update(rows.stop - rows.start)
+    return parts
 
 
 def map_blocks(function: Callable[..., Part], array: Any, *arguments: Any) -> list[Part]:
@@ -59,19 +64,6 @@ class _Call:
 
     def on(self, block: Any) -> Any:
         return self.function(block, *self.arguments)
-
-
-def _apply(
-    task: Callable[[np.ndarray, Workers], Part], cells: Representation, workers: Workers, title: str, progress: bool
-) -> list[Part]:
-    if cells.is_dask:
-        return map_blocks(_apply_to_block, cells.lazy(), task, cells.name, cells.metric)
-    points, parts = cells.read(), []
-    with ProgressBar(len(points), title, shown=progress) as bar:
-        for rows in blocks(len(points), _PROGRESS_ROWS):
-            parts.append(task(points[rows], workers))
-            bar.update(rows.stop - rows.start)
-    return parts
 
 
 def _apply_to_block(block: Any, task: Callable[[np.ndarray, Workers], Part], name: str, metric: str) -> Part:

@@ -1,1 +1,1 @@
-"""New cells beside a reference: their representation, their labels, their genes and its PCA."""
+"""New cells beside a reference: what is read of each, and how a reference is stored."""

@@ -1,6 +1,6 @@
 """Which gene of a query is which gene of the reference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -35,15 +35,14 @@ class GeneNames:
             return self.names
         return self.columns[column].where(~self.columns[column].duplicated(keep=False), "")
 
-    def places_of(self, wanted: pd.Index) -> Iterator[np.ndarray]:
-        """Yield where these genes are, by each way of naming that has every one of them."""
-        for names in (self.names, *self.columns.values()):
-            if (places := _places(names, wanted)).min() != ABSENT:
-                yield places
+    def places_of(self, other: Self, genes: np.ndarray) -> np.ndarray | None:
+        """Return where these genes of another matrix of the same AnnData are, if all are here."""
+        places = genes if self.names.equals(other.names) else _places(self.names, other.names[genes])
+        return None if (places == ABSENT).any() else places
 
 
 def match_genes(query: GeneNames, reference: GeneNames, needed: np.ndarray, gene_symbols: str | None) -> np.ndarray:
-    """Return where the query has each `needed` gene of the reference, or ABSENT."""
+    """Return where the query has each gene of the reference, or ABSENT. A `needed` one must not be ambiguous."""
     if gene_symbols is not None and gene_symbols not in (*query.columns, *reference.columns):
         raise missing_key(gene_symbols, "`var` of the query or the reference", query.columns | reference.columns)
     ours, theirs = query.by(gene_symbols), reference.by(gene_symbols)
@@ -81,17 +80,17 @@ def refuse_unequal_numbering(ours: pd.Index, theirs: pd.Index) -> None:
 
 
 def find_by_name(in_query: Any, in_reference: Any, needed: np.ndarray, *, fix: str) -> np.ndarray:
-    """Return where the query has each `needed` column of the reference, or ABSENT. `fix` mends repeated names."""
+    """Return where the query has each column of the reference, or ABSENT. `fix` mends `needed` names that repeat."""
     ours, theirs = _as_text(in_query), _as_text(in_reference)
     if ours.equals(theirs):  # then even repeated names are in step
-        return needed
-    wanted = theirs[needed]
-    is_named = ~np.asarray(wanted.str.fullmatch(_NO_NAME), bool)
+        return np.arange(len(theirs))
+    is_named = ~np.asarray(theirs.str.fullmatch(_NO_NAME), bool) & theirs.isin(ours)
     for owner, names in (("query", ours), ("reference", theirs)):
-        repeated = wanted[is_named & wanted.isin(names[names.duplicated()]) & wanted.isin(ours)].unique()
-        if len(repeated):
+        is_repeated = is_named & theirs.isin(names[names.duplicated()])
+        if len(repeated := theirs[needed][is_repeated[needed]].unique()):
             raise InputError(f"Names that occur twice in the {owner} cannot be matched: {listed(repeated)}. {fix}")
-    return np.where(is_named, _places(ours, wanted), ABSENT)
+        is_named &= ~is_repeated
+    return np.where(is_named, _places(ours, theirs), ABSENT)
 
 
 def listed(names: Sequence[Any] | pd.Index | np.ndarray, most: int = 5) -> str:

@@ -1,43 +1,22 @@
 """What `sc.pp.scale` did to each gene, worked out from its traces: it records neither its centring nor its clipping."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .expression import ROUNDING
+from ..._reference.recipe import ROUNDING, Scaling
 
 _USUAL_MAX_VALUE = 10.0  # in the tutorials of scanpy and Seurat
 _UNIT_ERROR = 2e-5  # of a standard deviation of 1, in float32
 
 
-@dataclass(frozen=True)
-class Scaling:
-    shift: np.ndarray
-    std: np.ndarray
-    low: float = -np.inf
-    high: float = np.inf
-
-    @classmethod
-    def none(cls, n_genes: int) -> Self:
-        return cls(np.zeros(n_genes), np.ones(n_genes))
-
-    def apply(self, values: np.ndarray, genes: Any = slice(None)) -> np.ndarray:
-        return np.clip((values - self.shift[genes]) / self.std[genes], self.low, self.high)
-
-    def undo(self, scaled: np.ndarray) -> np.ndarray:
-        return scaled * self.std + self.shift
-
-    def is_clipped(self, values: np.ndarray) -> np.ndarray:
-        scaled = self.apply(values)
-        return (scaled < self.low + ROUNDING) | (scaled > self.high - ROUNDING)
-
-    def clipped_like(self, scaled: np.ndarray) -> Self:
-        if not _is_max_value(scaled, top := float(scaled.max())):
-            return self
-        return replace(self, low=-top if scaled.min() >= -top else -np.inf, high=top)
+def clipped_like(scaling: Scaling, scaled: np.ndarray) -> Scaling:
+    top, bottom = float(scaled.max()), float(scaled.min())
+    if _is_max_value(scaled, top):  # older scanpy clipped only from above
+        return replace(scaling, low=-top if bottom >= -top else -np.inf, high=top)
+    return replace(scaling, low=bottom, high=-bottom) if -bottom > top and _is_max_value(-scaled, -bottom) else scaling
 
 
 def _is_max_value(scaled: np.ndarray, top: float) -> bool:
@@ -59,7 +38,7 @@ def recorded_scaling(values: np.ndarray, mean: np.ndarray, std: np.ndarray) -> S
     from_scaled, from_unscaled = (np.median(np.abs(np.log(s[telling]))) for s in (spread, spread / std))
     if from_unscaled < from_scaled:
         return None
-    return Scaling(mean if values.min() < 0 else np.zeros_like(mean), std).clipped_like(values)
+    return clipped_like(Scaling(mean if values.min() < 0 else np.zeros_like(mean), std), values)
 
 
 def guessed_scalings(
@@ -79,7 +58,7 @@ def guessed_scalings(
 
 def scaling_between(expression: np.ndarray, scaled: np.ndarray) -> Scaling:
     """Fit a line for each gene, leaving out clipped values. The caller checks the result against the PCA."""
-    bounds = Scaling.none(scaled.shape[1]).clipped_like(scaled)
+    bounds = clipped_like(Scaling.none(scaled.shape[1]), scaled)
     inside = (bounds.low < scaled) & (scaled < bounds.high)
     x, z = np.ma.array(expression, mask=~inside), np.ma.array(scaled, mask=~inside)
     varies = np.ma.filled((np.ma.ptp(x, axis=0) > ROUNDING) & (np.ma.ptp(z, axis=0) > ROUNDING), False)
