@@ -286,6 +286,22 @@ def test_a_query_is_placed_on_a_study_and_keeps_its_own_labels(folder, adata):
     assert (folder / "map.png").exists()
 
 
+@pytest.mark.filterwarnings("ignore:Counts will not be enough")
+def test_a_made_reference_gives_all_its_labels_and_its_own_map(adata):
+    adata.obsm["X_umap"], adata.obs["batch"] = map_of(adata, n_iter=100), pd.Categorical(list("xy") * 50)
+    scgsne.pp.make_reference(adata, basis="umap", obs=["label", "batch"]).write_h5ad("reference.h5ad")
+    query = cells(adata.obsm["X_pca"][:40] + 0.01)
+    query.obs["batch"] = 1
+    query.write_h5ad("query.h5ad")
+    flags = "-o out.h5ad --coordinates map.csv --plot map.svg --color label"
+    assert main(["query.h5ad", "--reference", "reference.h5ad", *flags.split()]) == 0
+    placed = ad.read_h5ad("out.h5ad").obs
+    assert list(placed["label"]) == list(adata.obs["label"][:40])
+    assert (set(placed["batch"]), set(placed["predicted_batch"])) == ({1}, {"x", "y"})
+    assert list(pd.read_csv("map.csv")) == ["Barcode", "umap_1", "umap_2"]
+    assert plt.gcf().axes[0].get_xlabel() == "UMAP1"
+
+
 def test_output_in_a_narrow_encoding_fails_no_run(monkeypatch):
     monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
     assert main(["in.h5ad", "-o", "γδ.h5ad", "--n-iter", "5"]) == 0

@@ -82,6 +82,7 @@ def test_a_log_colour_bar_shows_powers_of_ten(options):
         ({}, ("g-SNE 1", "g-SNE 2")),
         ({"basis": "gsne_lam5", "components": "2,1"}, ("g-SNE 2", "g-SNE 1")),
         ({"basis": "pca"}, ("PC1", "PC2")),
+        ({"basis": "X_pca", "components": "3,11"}, ("PC3", "PC11")),
     ],
 )
 def test_the_axes_of_our_maps_are_named_g_sne(analysed, options, labels):

@@ -112,7 +112,7 @@ def gsne(
         is_ours = is_gsne(adata, key)
         dots = {}
         for drawing in chain.from_iterable(rows):
-            dots[drawing.ax] = drawing.draw(cells[drawing.panel.dimensions], name, points)
+            dots[drawing.ax] = drawing.draw(cells[drawing.panel.dimensions], key.removeprefix("X_"), points)
             _frame(drawing, is_ours=is_ours)
         _explain_colors(rows, dots, points, grid)
     for (whole, _), paint in zip(blocks, paints, strict=True):
