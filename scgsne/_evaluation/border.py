@@ -1,5 +1,7 @@
 """Where two sets of cells meet in the data's neighbour graph, and whether a valley runs there. Sets are masks."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order, connected_components, maximum_flow
@@ -24,8 +26,18 @@ def surroundings(survey: Survey, cells: np.ndarray) -> np.ndarray:
     found = np.zeros_like(cells)
     while (n_found := int(found.sum())) < _LEAST_SURROUNDINGS and n_found < count:
         rest = ~cells & ~found
-        found[_followed(survey, _crossings(survey, cells, rest)[1], rest, count - n_found, 0)] = True
+        found[followed(survey, _crossings(survey, cells, rest)[1], rest, count - n_found, 0)] = True
     return found
+
+
+def valley_between(survey: Survey, first: np.ndarray, second: np.ndarray, seed: int) -> Valley:
+    """Look for a valley at the narrowest place between two sets, which need not meet, or have clean labels."""
+    rows, distinct = survey.distinct
+    if not (first[rows].any() and second[rows].any()):  # one set only repeats cells of the other
+        return Valley.between(survey.points, np.flatnonzero(first), np.flatnonzero(second), seed)
+    side = _divided(distinct, first[rows], second[rows])
+    valley = valley_at_border(distinct, side, ~side, seed)
+    return replace(valley, cells=rows[valley.cells])
 
 
 def valley_at_border(survey: Survey, first: np.ndarray, second: np.ndarray, seed: int) -> Valley:
@@ -33,16 +45,16 @@ def valley_at_border(survey: Survey, first: np.ndarray, second: np.ndarray, seed
     ends, sides = _crossings(survey, first, second), (first, second)
     count = max(int(_FOLLOWED_SHARE * min(first.sum(), second.sum())), _LEAST_FOLLOWED)
     for side, allowed in enumerate(sides):
-        rows = np.sort(_followed(survey, ends[side], allowed, count, _LEAST_STEPS))
+        rows = np.sort(followed(survey, ends[side], allowed, count, _LEAST_STEPS))
         parts = connected_components(survey.graph[rows][:, rows], directed=False)[1]
         at_ends = parts[rows.searchsorted(ends[side])]
         # A few strays have many edges across, but nothing behind them.
         ends = ends[:, at_ends == (np.bincount(at_ends) * np.bincount(parts).clip(max=count)).argmax()]
-    near, far = (_followed(survey, own, side, count, _LEAST_STEPS) for own, side in zip(ends, sides, strict=True))
+    near, far = (followed(survey, own, side, count, _LEAST_STEPS) for own, side in zip(ends, sides, strict=True))
     return Valley.between(survey.points, near, far, seed)
 
 
-def divided(survey: Survey, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _divided(survey: Survey, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the cells on the first set's side of the narrowest place between the two, among all cells.
 
     A few cells with the wrong label would hide a valley, so a cut may overrule some if that spares edges.
@@ -82,7 +94,7 @@ def _crossings(survey: Survey, first: np.ndarray, second: np.ndarray) -> np.ndar
     return np.array([rows[np.concatenate([block.argmin(axis=1) for block in found])[nearest]], others[nearest]])
 
 
-def _followed(survey: Survey, starts: np.ndarray, allowed: np.ndarray, count: int, least_steps: int) -> np.ndarray:
+def followed(survey: Survey, starts: np.ndarray, allowed: np.ndarray, count: int, least_steps: int) -> np.ndarray:
     """Return the rows that whole steps along edges reach among `allowed`, once they are at least `count`."""
     is_open, rings = allowed.copy(), [np.unique(starts)]
     while len(rings[-1]) and (len(rings) <= least_steps or sum(map(len, rings)) < count):

@@ -15,10 +15,11 @@ from .survey import ROUNDING, Survey, components
 _OUT_OF_SCALE = 1.5  # on a map that is true to scale, no link is this much longer in the data
 _USUAL_LINKS, _MOST_STEPS = 0.75, 3
 _LEANING = 0.1  # of its edges: a rare type that seeks so many neighbours in another is rightly drawn beside it
-_LEAST_PART, _LEAST_CELLS = 20, 4  # on each side of a bridge, and at the place where the sides touch
+_LEAST_PART = 20  # cells behind each side of a seam
+_LEAST_CELLS, _CROWD = 4, 15
 _WALKED_STEPS, _LEAST_WALKED, _MINGLED = 6, 8, 0.3  # the cells that each walk must reach, and the share that both do
-_TRAIL_LINKS = 9  # at most, of 14: the other neighbours of a cell on a trail are out of its reach
-_TRAIL_STEPS, _LEAST_FALSE = 6, 15  # fewer cells than that are no feature that a reader would point at
+_TRAIL_LINKS = 12  # at most, of 14: the other neighbours of a cell on a trail are out of its reach
+_TRAIL_STEPS = 6
 _STRANGER_SHARE = 0.25
 
 Sides = tuple[np.ndarray, np.ndarray]
@@ -68,59 +69,74 @@ def unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> np.ndarr
 
 def find_bridges(survey: Survey, picture: Picture, unfounded: np.ndarray) -> list[Bridge]:
     """Return the seams that the data do not have, and then the other necks between lobes."""
-    n_cells, links = len(picture.lobe), np.array([picture.first, picture.second])
-    # A sparse trail meets the other side in two or three cells, but it shows by its length.
-    is_on_trail = np.bincount(links[0], minlength=n_cells) <= _TRAIL_LINKS
-    trails, seams = _graph(n_cells, links[:, is_on_trail[links].all(axis=0)]), []
-    for (first, second), least in _seams(survey, links, unfounded):
+    seams = _Seams(survey, np.array([picture.first, picture.second]), unfounded)
+    # Every map of a cloud has small folds, which are not worth a row.
+    found = [sides for sides in seams.between_parts() if sum(map(len, sides)) >= _LEAST_CELLS]
+    found += [sides for sides in seams.folds() if _is_visible(*sides)]
+    bridges, is_listed = [], np.zeros(len(picture.lobe), bool)
+    for sides in sorted(found, key=lambda sides: -sum(map(len, sides))):
+        if not all(is_listed[side].any() for side in sides):  # the same place, seen from a smaller piece
+            bridges.append(Bridge(sides, edges_across(survey, *sides), "false" if _is_visible(*sides) else "unclear"))
+            is_listed[bridges[-1].cells] = True
+    return bridges + list(_necks(survey, picture, unfounded, set(picture.lobe[is_listed])))
+
+
+def _is_visible(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether a reader would point at it: several cells touch on each side, or a few run into a crowd."""
+    return min(len(first), len(second)) >= _LEAST_CELLS or len(first) + len(second) >= _CROWD
+
+
+class _Seams:
+    """Without its unfounded links, an island falls into parts. A seam lies between two, or folds one onto itself."""
+
+    def __init__(self, survey: Survey, links: np.ndarray, unfounded: np.ndarray) -> None:
+        self._survey, self._links, self._unfounded = survey, links, unfounded
+        self._n_cells = n_cells = len(survey.points)
+        part = components(n_cells, *links[:, ~unfounded])
+        is_stray = np.bincount(part)[part] < _LEAST_PART
+        # Strays go with the nearest part, so that one in a crowd makes no seam, and a string of them makes one.
+        self._part = np.full(n_cells, -1)
+        if not is_stray.all():
+            ways = _graph(n_cells, links[:, is_stray[links].any(axis=0)])
+            hosts = dijkstra(ways, True, np.flatnonzero(~is_stray), return_predecessors=True, min_only=True)[2]
+            self._part = np.where(hosts >= 0, part[hosts.clip(0)], -1)
+        self._is_between = self._part[links[0]] != self._part[links[1]]
+        is_sparse = np.bincount(links[0], minlength=n_cells) <= _TRAIL_LINKS
+        is_along = ~self._is_between & (~unfounded | is_stray[links].all(axis=0))
+        self._trails = _graph(n_cells, links[:, is_along & is_sparse[links].all(axis=0)])
+
+    def between_parts(self) -> list[Sides]:
+        return [self._with_trails(*ends) for _, *ends in _meetings(self._part, self._links[:, self._is_between])]
+
+    def folds(self) -> list[Sides]:
+        links, n_cells = self._links, self._n_cells
+        folds, founded = links[:, self._unfounded & ~self._is_between], _graph(n_cells, links[:, ~self._unfounded])
+        place = components(n_cells, *links[:, np.isin(np.arange(n_cells), folds)[links].all(axis=0)])
+        steps = sparse.diags_array(1 / founded.sum(axis=1).clip(1)) @ founded
+        places = (_two_sides(self._survey, folds[:, chosen]) for chosen in members(place[folds[0]]).values())
+        return [self._with_trails(*sides) for sides in places if _is_barrier(steps, sides)]
+
+    def _with_trails(self, first: np.ndarray, second: np.ndarray) -> Sides:
+        """A sparse trail meets the other side in two or three cells, but it shows by its length."""
         for _ in range(_TRAIL_STEPS):
-            first = np.setdiff1d(np.append(first, trails[first].indices), second)
-            second = np.setdiff1d(np.append(second, trails[second].indices), first)
-        if (size := len(first) + len(second)) >= least:
-            verdict = "false" if size >= _LEAST_FALSE else "unclear"
-            seams.append(Bridge((first, second), edges_across(survey, first, second), verdict))
-    sewn = [set(picture.lobe[seam.cells]) for seam in seams]
-    return seams + list(_necks(survey, picture, unfounded, sewn))
-
-
-def _seams(survey: Survey, links: np.ndarray, unfounded: np.ndarray) -> Iterator[tuple[Sides, int]]:
-    """Without its unfounded links, an island falls into parts. A seam lies between two, or folds one onto itself.
-
-    Each comes with the fewest cells for which it is listed, since every map of a cloud has small folds.
-    """
-    n_cells = len(survey.points)
-    part = components(n_cells, *links[:, ~unfounded])
-    if (is_stray := np.bincount(part)[part] < _LEAST_PART).all():
-        return
-    # Strays go with the nearest part, so that one in a crowd makes no seam, and a string of them makes one.
-    ways = _graph(n_cells, links[:, is_stray[links].any(axis=0)])
-    hosts = dijkstra(ways, True, np.flatnonzero(~is_stray), return_predecessors=True, min_only=True)[2]
-    part = np.where(hosts >= 0, part[hosts.clip(0)], -1)
-    is_between = part[links[0]] != part[links[1]]
-    yield from (((first, second), _LEAST_CELLS) for _, first, second in _meetings(part, links[:, is_between]))
-
-    folds = links[:, unfounded & ~is_between]
-    place = components(n_cells, *links[:, np.isin(np.arange(n_cells), folds)[links].all(axis=0)])
-    founded = _graph(n_cells, links[:, ~unfounded])
-    steps = sparse.diags_array(1 / founded.sum(axis=1).clip(1)) @ founded
-    for chosen in members(place[folds[0]]).values():
-        if _is_barrier(steps, sides := _two_sides(survey, folds[:, chosen])):
-            yield sides, _LEAST_FALSE
+            first = np.setdiff1d(np.append(first, self._trails[first].indices), second)
+            second = np.setdiff1d(np.append(second, self._trails[second].indices), first)
+        return first, second
 
 
 def _is_barrier(steps: sparse.csr_array, sides: Sides) -> bool:
     """Whether short walks along founded links keep to their own sides. Around odd cells in a crowd they mingle."""
-    cells, sizes = np.concatenate(sides), np.array([len(side) for side in sides])
-    walks = sparse.csr_array(
-        (np.repeat(1 / sizes.clip(1), sizes), cells, [0, sizes[0], len(cells)]), (2, steps.shape[0])
-    )
+    sizes = np.array([len(side) for side in sides])
+    starts = np.repeat(1 / sizes.clip(1), sizes), np.concatenate(sides), [0, *sizes.cumsum()]
+    walks = sparse.csr_array(starts, (2, steps.shape[0]))
     for _ in range(_WALKED_STEPS):
         walks = walks @ steps
     return bool(np.diff(walks.indptr).min() >= _LEAST_WALKED and walks[[0]].minimum(walks[[1]]).sum() <= _MINGLED)
 
 
 def _graph(n_cells: int, links: np.ndarray) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(2 * links.shape[1], bool), tuple(np.hstack([links, links[::-1]]))), (n_cells,) * 2)
+    both_ways = tuple(np.hstack([links, links[::-1]]))
+    return sparse.csr_array((np.ones(len(both_ways[0]), bool), both_ways), (n_cells, n_cells))
 
 
 def _two_sides(survey: Survey, links: np.ndarray) -> Sides:
@@ -140,7 +156,7 @@ def among_strangers(picture: Picture, unfounded: np.ndarray, bridges: Iterable[B
     return float(np.mean(is_at_bridge & (n_unfounded > _STRANGER_SHARE * n_links)))
 
 
-def _necks(survey: Survey, picture: Picture, unfounded: np.ndarray, sewn: list[set[int]]) -> Iterator[Bridge]:
+def _necks(survey: Survey, picture: Picture, unfounded: np.ndarray, sewn: set[int]) -> Iterator[Bridge]:
     """A neck is false if it has no link between cells that belong to their lobes, as when it is made of strays."""
     lobe, links = picture.lobe, np.array([picture.first, picture.second])
     is_inner = lobe[links[0]] == lobe[links[1]]
@@ -156,8 +172,8 @@ def _necks(survey: Survey, picture: Picture, unfounded: np.ndarray, sewn: list[s
         n_edges = int(edges[one, other] + edges[other, one])
         if holds[chosen].any():
             yield Bridge((first, second), n_edges, "real" if n_edges >= TOUCHING_EDGES else "unclear")
-        elif not any(lobes & {one, other} for lobes in sewn):
-            yield Bridge((first, second), n_edges, "false" if len(first) + len(second) >= _LEAST_FALSE else "unclear")
+        elif not sewn & {one, other}:
+            yield Bridge((first, second), n_edges, "false" if _is_visible(first, second) else "unclear")
 
 
 def _meetings(labels: np.ndarray, links: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

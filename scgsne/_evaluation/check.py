@@ -19,7 +19,7 @@ from .trust import Radii, global_trust, local_trust, stretched_edges
 MAX_GROUPS = 2000  # two million pairs
 _WIDE_GAP = 6  # in gaps that just show; maps are meant to draw one between related types, so a false one must be wide
 _SCATTERED_SHARE = 0.2  # so many flung cells tear a group, islands or not
-_PIECE_SHARE = 0.05  # of a group; fewer on a real island are cells with the wrong label
+_PIECE_SHARE, _LEADING_SHARE = 0.05, 0.4  # of a group, or of a false island; fewer are cells with the wrong label
 _INVOLVED_SHARE, _MOST_NAMED = 0.1, 3  # of an island, or of a side of a bridge
 _LEAST_FELLOWS = 3  # neighbours with a cell's own label, without which it does not stand for its group
 
@@ -159,16 +159,14 @@ def _bridge_table(bridges: dict[str, Bridge], island: pd.Categorical, labels: pd
 
 def _pieces(survey: Survey, islands: Islands, codes: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return on how many islands each group lies, and whether a false one parts cells of it that the data join."""
-    cells = pd.DataFrame({"group": codes, "island": islands.of_cell})
-    is_elsewhere = (codes[survey.nearest] == codes[:, None]) & (
-        islands.of_cell[survey.nearest] != islands.of_cell[:, None]
-    )
-    cells["is_cut"] = is_elsewhere.any(axis=1) & np.append(islands.verdicts == "false", False)[islands.of_cell]
-    pieces = cells.query("group >= 0 and island >= 0").groupby(["group", "island"])["is_cut"].agg(["size", "sum"])
-    group = pieces.index.get_level_values("group").to_numpy()
-    is_torn = (pieces["sum"] >= LEAST_ISLAND / 2).to_numpy()
-    counts = is_torn | (pieces["size"] >= _PIECE_SHARE * sizes[group]).to_numpy()
-    return np.bincount(group[counts], minlength=len(sizes)).clip(1), np.isin(np.arange(len(sizes)), group[is_torn])
+    is_cut = (codes[survey.nearest] == codes[:, None]) & (islands.of_cell[survey.nearest] != islands.of_cell[:, None])
+    cells = pd.DataFrame({"group": codes, "island": islands.of_cell, "cut": is_cut.sum(axis=1)})
+    pieces = cells.query("group >= 0 and island >= 0").groupby(["group", "island"])["cut"].agg(["size", "sum"])
+    group, island, size, n_cut = pieces.reset_index().to_numpy().T
+    is_false, island_sizes = islands.verdicts[island] == "false", np.bincount(islands.of_cell + 1)[island + 1]
+    is_piece = (size >= _PIECE_SHARE * sizes[group]) | (is_false & (size >= _LEADING_SHARE * island_sizes))
+    is_torn = is_piece & is_false & (n_cut >= TOUCHING_EDGES)
+    return np.bincount(group[is_piece], minlength=len(sizes)).clip(1), np.isin(np.arange(len(sizes)), group[is_torn])
 
 
 def _tears(survey: Survey, embedding: np.ndarray, islands: Islands) -> np.ndarray:

@@ -109,8 +109,12 @@ def _sample_sentence(island: Any) -> str:
     )
 
 
-def loop_findings(summary: pd.DataFrame, artefacts: pd.DataFrame) -> list[str]:
-    sentences = [] if len(summary) else ["The data have no loop that resamples agree on."]
+def loop_findings(summary: pd.DataFrame, unclear: pd.DataFrame, artefacts: pd.DataFrame) -> list[str]:
+    sentences = [] if len(summary) or len(unclear) else ["The data have no loop that resamples agree on."]
+    sentences += [
+        f"{n_cells:,} cells stand in a ring of separate clusters, so it is unclear whether they form a cycle."
+        for n_cells in unclear["n_cells"]
+    ]
     for name, loop in summary.iterrows():
         sentences.append(f"{name} runs through {loop['n_cells']:,.0f} cells, in {loop['support']:.0%} of resamples.")
         sentences += [
@@ -132,5 +136,6 @@ def format_summary(summary: pd.DataFrame) -> str:
             for mean, error in zip(summary[score], summary[f"{score}_se"], strict=True)
         ]
         for score, better in BETTER.items()
+        if score in summary
     }
     return pd.DataFrame(columns, index=summary.index).to_string()

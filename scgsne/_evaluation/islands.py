@@ -14,8 +14,9 @@ _LEAST_PARTNER = 0.5  # of an island's cells: a chip that falls off an island do
 # Cells that were cut from the middle of a cluster receive about as many edges as they send.
 _ENGULFED = 0.5
 # The edges that an island receives, over those that cross its own waist. A cut through one cloud has about 1, in any
-# number of dimensions. A rare type at the end of a thin trail has no valley either, but far fewer edges.
-_LOOSE, _TIGHT = 0.1, 0.5
+# number of dimensions. A state at the end of a thin tail has no valley either, but far fewer edges, or else it sends
+# many more than it receives.
+_LOOSE, _TIGHT, _TIGHT_IF_ONE_WAY = 0.1, 0.5, 1.5
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ class Islands:
                 partners = (of_cell >= 0) & (of_cell < n_partners) & (of_cell != island)
                 in_data = valley_at_border(survey, of_cell == island, partners, seed).verdict
             if in_data != "distinct":
-                is_false = in_data == "continuous" and received.sum() >= max(_TIGHT * waist, TOUCHING_EDGES)
+                tight = _TIGHT if 3 * received.sum() >= shared.sum() else _TIGHT_IF_ONE_WAY
+                is_false = in_data == "continuous" and received.sum() >= max(tight * waist, TOUCHING_EDGES)
                 verdicts[island], joined_to[island] = "false" if is_false else "unclear", shared.argmax()
         return cls(of_cell, edges.sum(axis=0), joined_to, verdicts)
 

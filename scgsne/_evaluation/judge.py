@@ -14,7 +14,7 @@ from .._fast.sampling import stream
 from .._progress import ProgressBar
 from ..topology._measures import MAX_RTD_POINTS, area_under, count_bars, rtd_of_ranks, wasserstein_distance
 from ..topology._order_complex import edge_ranks, load_engine, n_edges, point_limit, rips_bars
-from .scores import Recall, merge_correlation, rank_correlation
+from .scores import Recall, Trustworthiness, merge_correlation, rank_correlation
 from .survey import Populations, Survey
 
 MIN_SAMPLE = 4
@@ -22,7 +22,7 @@ _MAX_SAMPLES = 1000
 _ENOUGH_CELLS_EACH = 10  # so that a half of the cells still has five for each population
 BASELINES = ("shuffled", "random")
 BETTER = {
-    **dict.fromkeys(("recall", "distance_correlation", "h0_correlation"), "higher"),
+    **dict.fromkeys(("trustworthiness", "recall", "distance_correlation", "h0_correlation"), "higher"),
     **dict.fromkeys(("betti_distance", "wasserstein", "rtd"), "lower"),
 }
 _RECALL_NEIGHBORS = 10
@@ -129,6 +129,7 @@ class Judge:
         self._truth = self._measure(of_cells, of_units)
         self.shape = self._shape(self._truth.units)
         self._recall = Recall.of_survey(survey, min(_RECALL_NEIGHBORS, (len(data) - 1) // 2), plan.random_state)
+        self._trust = Trustworthiness(survey, self._recall.cells, plan.random_state)
 
     def verdicts(self, maps: Mapping[str, np.ndarray], *, progress: bool) -> dict[str, Verdict]:
         """Judge these maps, and then the baselines."""
@@ -144,13 +145,13 @@ class Judge:
 
     def verdict(self, embedding: np.ndarray) -> Verdict:
         measured = self._measure(lambda sample: pdist(sample.medians(embedding)))
-        return self._verdict(self._recall.of(embedding), measured, self._shape(measured.units))
+        return self._verdict(self._recall.nearest(embedding), measured, self._shape(measured.units))
 
     def _random(self, rng: np.random.Generator) -> Verdict:
         """Judge Gaussian points in the plane. A population gets one point: a median would reveal its size."""
         noise = rng.standard_normal((self._n_cells, 2))
         measured = self._measure(lambda sample: pdist(noise[sample.cells[: len(sample.sizes)]]))
-        return self._verdict(self._recall.by_chance(rng), measured, self._shape(measured.units), _BASELINE_RTDS)
+        return self._verdict(self._recall.at_random(rng), measured, self._shape(measured.units), _BASELINE_RTDS)
 
     def _shuffled(self, rng: np.random.Generator) -> Verdict:
         """Judge the right shapes on the wrong cells: each sample of the data against the one before it."""
@@ -161,18 +162,17 @@ class Judge:
 
         shape = self.shape
         return self._verdict(
-            self._recall.by_chance(rng),
+            self._recall.at_random(rng),
             _Measured(unpaired(self._truth.cells), unpaired(self._truth.units)),
             Shape(shape.density, np.roll(shape.betti, 1, axis=0), [shape.loops[-1], *shape.loops[:-1]]),
             _BASELINE_RTDS,
         )
 
-    def _verdict(self, recalls: np.ndarray, measured: _Measured, shape: Shape, n_rtds: int | None = None) -> Verdict:
+    def _verdict(self, nearest: np.ndarray, measured: _Measured, shape: Shape, n_rtds: int | None = None) -> Verdict:
         pairs = list(zip(self._truth.units, measured.units, strict=True))
-        # Recall needs more cells than the samples hold. Its own are dealt out into as many hands.
-        hand_means = np.array([hand.mean() for hand in np.array_split(recalls, min(len(pairs), len(recalls)))])
         scores = {
-            "recall": hand_means + (recalls.mean() - hand_means.mean()),  # hands differ in size by one
+            "trustworthiness": _dealt(self._trust.of(nearest), len(pairs)),
+            "recall": _dealt(self._recall.kept(nearest), len(pairs)),
             "distance_correlation": list(map(rank_correlation, self._truth.cells, measured.cells)),
             "betti_distance": area_under(np.abs(shape.betti - self.shape.betti), shape.density).sum(axis=1),
             "wasserstein": list(map(wasserstein_distance, shape.loops, self.shape.loops)),
@@ -195,6 +195,12 @@ class Judge:
         curves = [count_bars(by_dimension, total) for by_dimension in bars]
         loops = [by_dimension[0] / total for by_dimension in bars]
         return Shape(curves[0].density, np.array([curve.betti for curve in curves], np.int32), loops)
+
+
+def _dealt(scores: np.ndarray, n_samples: int) -> np.ndarray:
+    """Scores of neighbours need more cells than the samples hold. Theirs are dealt out into as many hands."""
+    hand_means = np.array([hand.mean() for hand in np.array_split(scores, min(n_samples, len(scores)))])
+    return hand_means + (scores.mean() - hand_means.mean())  # hands differ in size by one
 
 
 def standard_error(values: np.ndarray) -> np.ndarray:

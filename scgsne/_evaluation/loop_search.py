@@ -13,7 +13,7 @@ from ..topology._circular import Cycles
 from ..topology._order_complex import load_engine
 from .sightings import MOST_LOOPS, Resample, Sighting, consensus, is_same_loop, path_on, standing_out
 from .survey import Populations, Survey
-from .walks import is_walked
+from .walks import is_made_of_clusters, is_walked
 
 MIN_CELLS = 50
 LEAST_SUPPORT = 0.5
@@ -52,7 +52,7 @@ class Loop:
 
 
 class LoopSearch:
-    """The loops of one representation, most persistent first."""
+    """The loops of one representation, most persistent first. Rings of clusters are `unclear`."""
 
     def __init__(self, survey: Survey, n_resamples: int, seed: int, *, denoise: bool) -> None:
         self._survey, self._workers = survey, (workers := survey.workers)
@@ -65,8 +65,11 @@ class LoopSearch:
             self._resamples = workers.map(lambda half: Resample.of(points, half), halves)
             compared = points[sample_cells(len(points), _COMPARED_CELLS, stream(seed, "loop agreement"))]
             loops = [self._merged(sightings, points) for sightings in self._agreeing(compared)]
-        real = (loop for loop in loops if _is_beyond_chance(loop) and is_walked(survey, loop.angles, loop.width))
-        self.loops = sorted(real, key=lambda loop: -loop.persistence)
+        self.loops: list[Loop] = []
+        self.unclear: list[Loop] = []
+        for loop in sorted(loops, key=lambda loop: -loop.persistence):
+            if _is_beyond_chance(loop) and is_walked(survey, loop.angles, loop.width):
+                (self.unclear if is_made_of_clusters(survey, loop.angles, seed) else self.loops).append(loop)
 
     def typical_diagram(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the H1 bars of one resample, and each loop's bar: in that resample, if it finds the loop."""
@@ -153,6 +156,7 @@ class LoopReport:
     """`scgsne.tl.find_loops` documents the tables."""
 
     summary: pd.DataFrame
+    unclear: pd.DataFrame
     angles: dict[str, np.ndarray]
     diagram: np.ndarray
     marked_bars: np.ndarray  # each loop's bar in the diagram
@@ -173,7 +177,7 @@ class LoopReport:
             drawn_only += [
                 (basis, seen)
                 for seen in on_map.loops
-                if not any(is_same_loop(seen.angles, loop.angles) for loop in search.loops)
+                if not any(is_same_loop(seen.angles, loop.angles) for loop in search.loops + search.unclear)
                 and not on_map.is_also_in(seen, survey)
             ]
         named = {f"artefact{number}": found for number, found in enumerate(drawn_only, 1)}
@@ -181,6 +185,7 @@ class LoopReport:
         artefacts.insert(0, "basis", pd.Categorical([basis for basis, _ in drawn_only], list(maps) or [""]))
         return cls(
             summary,
+            _table({f"ring{number}": ring for number, ring in enumerate(search.unclear, 1)}),
             {name: loop.angles for name, loop in loops.items()},
             *search.typical_diagram(),
             artefacts,

@@ -1,4 +1,4 @@
-"""Recall and rank correlations on checked arrays."""
+"""Recall, trustworthiness and rank correlations on checked arrays."""
 
 import math
 from collections.abc import Iterator
@@ -6,13 +6,15 @@ from typing import Self
 
 import numpy as np
 from scipy.cluster.hierarchy import cophenet, single
+from scipy.spatial.distance import cdist
 
 from .._fast.neighbors.index import NeighborIndex
 from .._fast.runtime.workers import Workers, blocks
 from .._fast.sampling import sample_cells, stream
-from .survey import MAP_DIMENSIONS, Survey, nearest_on_map
+from .survey import MAP_DIMENSIONS, ROUNDING, Survey, nearest_on_map
 
 RECALL_CELLS = 5000
+_TRUSTED_CELLS, _RANKED_CELLS = 2000, 500
 _MAX_EXACT_QUERIES = 20_000
 _TIED = 1e-6  # relative, between squared distances
 _BLOCK_VALUES = 2**18
@@ -30,8 +32,8 @@ class Recall:
         self, data: np.ndarray, cells: np.ndarray, k: int, seed: int, workers: Workers, known: np.ndarray | None = None
     ) -> None:
         """`known` has a row of at least `k` neighbours in the data for each of `cells`, and spares their search."""
-        self._data, self._cells, self._k, self._seed, self._workers = data, cells, k, seed, workers
-        squared = np.sort(self._squared_distances(self._nearest(data) if known is None else known), axis=1)
+        self._data, self.cells, self._k, self._seed, self._workers = data, cells, k, seed, workers
+        squared = np.sort(self._squared_distances(self.nearest(data) if known is None else known), axis=1)
         self._reach = squared[:, k - 1, None] * (1 + _TIED)
 
     @classmethod
@@ -41,30 +43,50 @@ class Recall:
 
     def of(self, embedding: np.ndarray) -> np.ndarray:
         """Return the share of neighbours that the map keeps, for each of the cells."""
-        return self._kept(self._nearest(embedding))
+        return self.kept(self.nearest(embedding))
 
-    def by_chance(self, rng: np.random.Generator) -> np.ndarray:
-        """Return the same for a map on which other cells, drawn at random, are the neighbours."""
+    def at_random(self, rng: np.random.Generator) -> np.ndarray:
+        """Return a row of other cells for each of the cells, as if they were its neighbours on a random map."""
         n_cells = len(self._data)
-        return self._kept((self._cells[:, None] + rng.integers(1, n_cells, (len(self._cells), self._k))) % n_cells)
+        return (self.cells[:, None] + rng.integers(1, n_cells, (len(self.cells), self._k))) % n_cells
 
-    def _kept(self, others: np.ndarray) -> np.ndarray:
+    def kept(self, others: np.ndarray) -> np.ndarray:
         return (self._squared_distances(others) <= self._reach).mean(axis=1)
 
-    def _nearest(self, points: np.ndarray) -> np.ndarray:
+    def nearest(self, points: np.ndarray) -> np.ndarray:
         if points.shape[1] <= MAP_DIMENSIONS:
-            return nearest_on_map(points, self._cells, self._k, self._seed, self._workers)
+            return nearest_on_map(points, self.cells, self._k, self._seed, self._workers)
         order = stream(self._seed, "recall ties").permutation(len(points))
-        index = NeighborIndex(points[order], self._workers, exact=len(self._cells) <= _MAX_EXACT_QUERIES)
-        return order[index.among_itself(self._k, self._workers, np.argsort(order)[self._cells])[0]]
+        index = NeighborIndex(points[order], self._workers, exact=len(self.cells) <= _MAX_EXACT_QUERIES)
+        return order[index.among_itself(self._k, self._workers, np.argsort(order)[self.cells])[0]]
 
     def _squared_distances(self, others: np.ndarray) -> np.ndarray:
         def measure(rows: slice) -> np.ndarray:
-            offsets = self._data[others[rows]] - self._data[self._cells[rows], None].astype(np.float64)
+            offsets = self._data[others[rows]] - self._data[self.cells[rows], None].astype(np.float64)
             return np.einsum("ijk,ijk->ij", offsets, offsets)
 
         size = _BLOCK_VALUES // (self._k * self._data.shape[1])
         return np.concatenate(self._workers.map(measure, blocks(len(others), size)))
+
+
+class Trustworthiness:
+    """After Venna & Kaski: 1 less twice the mean rank in the data of a cell's neighbours on a map, as a share.
+
+    A cell's very nearest are mostly an accident of its noise, which a map earns recall by drawing. Here ranks are taken
+    among denoised cells, any cell of the same kind is nearly as good as the nearest, and a stranger costs most.
+    """
+
+    def __init__(self, survey: Survey, cells: np.ndarray, seed: int) -> None:
+        self._denoised, self._cells = Survey(survey.smoothed, survey.workers), cells[:_TRUSTED_CELLS]
+        ranked = sample_cells(len(survey.points), _RANKED_CELLS, stream(seed, "trustworthiness"))
+        self._ladders = np.sort(cdist(survey.smoothed[self._cells], survey.smoothed[ranked]), axis=1)
+
+    def of(self, others: np.ndarray) -> np.ndarray:
+        """Score the first of the cells by their rows of neighbours: about 1 on a true map, and 0 on a random one."""
+        lengths = self._denoised.lengths_to(others[: len(self._cells)], self._cells) * (1 - ROUNDING)
+        ranks = [ladder.searchsorted(row) for ladder, row in zip(self._ladders, lengths, strict=True)]
+        excess = np.divide(ranks, self._ladders.shape[1]) - others.shape[1] / len(self._denoised.points)
+        return 1 - 2 * excess.clip(0).mean(axis=1)
 
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:

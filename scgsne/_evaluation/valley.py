@@ -60,10 +60,10 @@ def held_out_places(points: np.ndarray, first: np.ndarray, second: np.ndarray, s
             values = values @ randomized_svd(values[np.concatenate(fitted)], _MOST_COLUMNS, random_state=0)[2].T
         for fold in range(_FOLDS):
             low, high = (values[rows[folds[rows] != fold]] for rows in fitted)
-            start, step = low.mean(axis=0), high.mean(axis=0) - low.mean(axis=0)
-            spread = ledoit_wolf(np.vstack([low - start, high - start - step]), assume_centered=True)[0]
+            origin, step = low.mean(axis=0), high.mean(axis=0) - low.mean(axis=0)
+            spread = ledoit_wolf(np.vstack([low - origin, high - origin - step]), assume_centered=True)[0]
             axis = np.linalg.solve(spread + 1e-12 * np.eye(len(step)), step)
-            places[folds == fold] = (values[folds == fold] - start) @ axis / (step @ axis or 1)
+            places[folds == fold] = (values[folds == fold] - origin) @ axis / (step @ axis or 1)
     return places
 
 
@@ -83,6 +83,7 @@ def _deepest(low: np.ndarray, high: np.ndarray) -> tuple[float, float]:
         # So scaled, a density varies as a Poisson count does, whose root has a standard error of a half.
         density = gaussian_filter1d(counts * 2 * np.sqrt(np.pi) * sigma, sigma, mode="constant")
         peak = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
-        floors.append((density / peak)[is_between].min())
-        certainties.append(np.sqrt(2) * (np.sqrt(_NULL_FLOOR * peak) - np.sqrt(density))[is_between].max())
+        density, peak = density[is_between], peak[is_between]
+        floors.append((density / peak).min())
+        certainties.append(np.sqrt(2) * (np.sqrt(_NULL_FLOOR * peak) - np.sqrt(density)).max())
     return float(floors[0]), float(max(certainties))

@@ -1,10 +1,12 @@
 """Whether cells lead all the way round a loop. Separate clusters around an empty space make a hole, but no path."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .survey import Survey
+from .valley import Valley
 
 _LEAST_CELLS = 30
 # Edges that must pass every point of the loop: so many, or this share of those that pass a typical cell.
@@ -13,6 +15,9 @@ _ENOUGH_EDGES, _ENOUGH_SHARE = 10, 0.01
 # A step is an edge not much longer than is usual at both of its ends, for a diffuse cluster or a doublet has to find
 # its neighbours somewhere. Along a thin ring of uneven density it is enough to be short beside the hole.
 _USUAL_STEP, _SHORT_STEP = 1.75, 0.25
+_REACHES = (1 / 32, 1 / 12)  # of a loop's cells, on each side of a place at which a valley is sought
+_LEAST_CLUSTERS, _LONGEST_STRETCH = 3, 0.5  # of the cells
+_EMPTY = 0.12  # the floor between Gaussian clusters five standard deviations apart
 _MENDED_BREAK = 0.1  # of the hole's width
 
 
@@ -43,6 +48,35 @@ def is_walked(
     )
     passing = _n_passing(angles, *edges)
     return bool(passing.min() >= min(_ENOUGH_EDGES, _ENOUGH_SHARE * np.median(passing))) and _has_lap(len(rows), *steps)
+
+
+def is_made_of_clusters(survey: Survey, angles: np.ndarray, seed: int) -> bool:
+    """Whether valleys cut a ring into clusters, which only their tails or doublets join.
+
+    A true cycle has valleys too, where cells pass quickly, but few are nearly empty, and they spare most of its cells.
+    """
+    rows, survey = survey.distinct
+    floors = _valleys_along(survey, angles[rows], seed)
+    if len(floors) < _LEAST_CLUSTERS:
+        return False
+    longest = np.diff(floors.index, append=floors.index[0] + 1).max()
+    return bool(longest <= _LONGEST_STRETCH or (floors <= _EMPTY).sum() > _LEAST_CLUSTERS)
+
+
+def _valleys_along(survey: Survey, angles: np.ndarray, seed: int) -> pd.Series:
+    """Return the floor of each valley, by the share of the loop's cells before it. Few edges pass a valley."""
+    turns = np.abs(angles[survey.nearest] - angles[:, None])
+    is_along = np.abs(turns - np.pi) > np.pi / 2
+    passing = _n_passing(angles, np.nonzero(is_along)[0], survey.nearest[is_along], turns[is_along] > np.pi)
+    in_order, n_cells, floors = np.argsort(angles)[: len(passing)], len(passing), {}
+    reaches = np.clip(n_cells * np.array(_REACHES), _LEAST_CELLS, n_cells // 2).astype(int)
+    while np.isfinite(passing[narrowest := passing.argmin()]):
+        spans = [(narrowest + np.arange(1 - reach, 1 + reach)) % n_cells for reach in reaches]
+        passing[spans[0]] = np.inf
+        valleys = [Valley.between(survey.points, *np.split(in_order[span], 2), seed=seed) for span in spans]
+        if found := [valley.floor for valley in valleys if valley.verdict == "distinct"]:
+            floors[narrowest / n_cells] = min(found)
+    return pd.Series(floors, dtype=float).sort_index()
 
 
 def _n_passing(angles: np.ndarray, first: np.ndarray, second: np.ndarray, passes_zero: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ As in scanpy, each takes `ax` to draw into and `show`, and returns its axes unle
 """
 
 from ._check_map import check_map
+from ._explain import explain
 from ._gsne import gsne
 from ._lam_sweep import lam_sweep
 from ._loops import loops
@@ -12,4 +13,14 @@ from ._report import report
 from ._shepard import shepard
 from ._topology import betti_curves, persistence_diagram
 
-__all__ = ["betti_curves", "check_map", "gsne", "lam_sweep", "loops", "persistence_diagram", "report", "shepard"]
+__all__ = [
+    "betti_curves",
+    "check_map",
+    "explain",
+    "gsne",
+    "lam_sweep",
+    "loops",
+    "persistence_diagram",
+    "report",
+    "shepard",
+]

@@ -81,8 +81,9 @@ def compare_topology(
     `None`, or the copy. `uns["topology" | key_added]` is set, with:
 
     `"summary"`
-        A row a map and baseline. `recall`, `distance_correlation` and `h0_correlation` are better high;
-        `betti_distance`, `wasserstein` and `rtd` are better low. Each has its standard error in a `_se` column.
+        A row a map and baseline. `trustworthiness`, `recall`, `distance_correlation` and `h0_correlation` are better
+        high; `betti_distance`, `wasserstein` and `rtd` are better low. Each has its standard error in a `_se` column.
+        Do not choose a map by `recall`, which mostly rewards drawing each cell's noise.
     `"better"`
         `"higher"` or `"lower"` for each score.
     `"data"`, `"maps"`

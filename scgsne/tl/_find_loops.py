@@ -59,6 +59,8 @@ def find_loops(
         A row a loop, and none if there is none. `support` is the share of resamples that find it. `persistence` is
         the length of its bar, in the data's own units. `n_cells` lie on it. `kept_<basis>` is the share of
         resamples in which that map shows the loop, closed, on those cells.
+    `uns["loops"]["unclear"]`
+        A row for each ring of separate clusters, which only their tails or doublets join. It is not counted as a loop.
     `uns["loops"]["artefacts"]`
         A row for each loop that only a map shows, with that map's `basis`.
     `uns["loops"]["findings"]`
@@ -95,11 +97,12 @@ def find_loops(
 
     columns = {f"{prefix}{name}_angle": given.for_all_cells(angles) for name, angles in report.angles.items()}
     obsolete = [f"{prefix}{name}_angle" for name in earlier_loops]
-    sentences = loop_findings(report.summary, report.artefacts)
+    sentences = loop_findings(report.summary, report.unclear, report.artefacts)
     record = given.record(
         "loops",
         {"n_resamples": n_resamples, "obs_prefix": prefix, "random_state": seed},
         summary=report.summary,
+        unclear=report.unclear,
         artefacts=report.artefacts,
         findings=np.array(sentences, object),
         diagram=report.diagram,

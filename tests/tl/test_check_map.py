@@ -77,7 +77,8 @@ def test_a_cluster_cut_in_two(planted, log):
 
 def test_a_cluster_laid_on_a_distant_one(planted):
     move(planted, (planted.obs["type"] == "d").to_numpy(), "$c_$", "$c_$")
-    assert faults(check(planted)) == {("false_contact", "$c_$", "d")}
+    assert faults(record := check(planted)) == {("false_contact", "$c_$", "d")}
+    assert record["among_strangers"] == pytest.approx(2 / 6, abs=0.05)
 
 
 def test_a_cluster_moved_across_the_map(planted):
@@ -85,6 +86,83 @@ def test_a_cluster_moved_across_the_map(planted):
     assert faults(record := check(planted)) == {("false_gap", "a", "b")}
     assert record["groups"]["global"].idxmin() == "b"
     assert record["pairs"].set_index(["first", "second"])["distortion"].idxmax() == ("a", "b")
+
+
+def false_rows(record, table):
+    return record[table].query("verdict == 'false'")
+
+
+def test_the_tables_of_a_sound_map(planted):
+    planted.obs["donor"] = np.where(planted.obs["type"] == "d", "only", np.resize(["x", "y", "z"], 1200))
+    islands = (record := check(planted, sample_key="donor"))["islands"].set_index("groups")
+    assert set(islands["verdict"]) == {"real"}
+    assert false_rows(record, "bridges").empty
+    assert record["among_strangers"] == 0
+    assert islands.loc["d", ["n_samples", "one_sample", "edges"]].tolist() == [1, "only", 0]
+    assert islands.loc["$c_$", ["n_samples", "one_sample"]].tolist() == [3, ""]
+    assert "comes almost wholly from the sample 'only'" in record["findings"][1]
+    assert planted.obs["map_island"].value_counts().to_dict() == record["islands"]["n_cells"].to_dict()
+    touches = record["pairs"].set_index(["first", "second"])[["touch_in_data", "touch_on_map"]]
+    assert touches.loc[("a", "b")].all()
+    assert not touches.drop(("a", "b")).any(axis=None)
+
+
+@pytest.mark.parametrize("groupby", ["type", None])
+def test_a_small_island_cut_from_a_cluster(planted, groupby):
+    cut = np.argsort(np.linalg.norm(planted.obsm["X_pca"][:, :2] - [2, 17], axis=1))[:25]
+    move(planted, cut, "d", "a")
+    (island,) = false_rows(record := check(planted, groupby=groupby), "islands").itertuples()
+    assert set(np.flatnonzero(planted.obs["map_island"] == island.Index)) == set(cut)
+    assert island.joined_to == planted.obs["map_island"][600:800].mode()[0]
+    assert record["groups"]["torn"].any()
+
+
+def string(adata, cells, start, end):
+    """Draw cells as a trail between the places of two others."""
+    embedding = adata.obsm["X_map"]
+    jitter = np.random.default_rng(0).normal(0, 0.003 * np.ptp(embedding), (len(cells), embedding.shape[1]))
+    embedding[cells] = np.linspace(embedding[start], embedding[end], len(cells)) + jitter
+
+
+@pytest.mark.parametrize(
+    "trail", [np.r_[487:500, 800:812], np.r_[440:500, 800:860], np.r_[460:500]], ids=["thin", "thick", "of one side"]
+)
+def test_a_false_bridge(planted, trail):
+    string(planted, trail, 400, 999)
+    (bridge,) = false_rows(record := check(planted), "bridges").itertuples()
+    assert ({bridge.first, bridge.second}, bridge.edges) == ({"$c_$", "twins"}, 0)
+    assert faults(record) == {("false_contact", "$c_$", "twins")}
+    assert record["pairs"].query("false_contact")["bridge"].tolist() == [bridge.Index]
+    assert np.isin(record["bridge_cells"][bridge.Index], trail).sum() >= 2
+    assert len(false_rows(check(planted, groupby=None), "bridges")) == 1
+
+
+def test_one_doublet_does_not_make_a_bridge_real():
+    adata = sound()
+    adata.obsm["X_pca"][499] = (adata.obsm["X_pca"][400] + adata.obsm["X_pca"][999]) / 2
+    string(adata, np.r_[470:500, 800:830], 400, 999)
+    assert faults(check(adata)) == {("false_contact", "$c_$", "twins")}
+
+
+def test_a_bridge_that_the_data_have_is_real():
+    adata, rows = sound(), np.r_[440:500, 800:860]
+    string(adata, rows, 400, 999)
+    adata.obsm["X_pca"][rows] = np.linspace(*adata.obsm["X_pca"][[400, 999]], 120)
+    adata.obsm["X_pca"][rows] += np.random.default_rng(0).normal(0, 0.2, (120, 20))
+    record = check(adata)
+    on_trail = [name for name, cells in record["bridge_cells"].items() if np.isin(cells, rows).any()]
+    assert set(record["bridges"].loc[on_trail, "verdict"]) == {"real"}
+
+
+def test_a_seam_is_found_although_its_sides_are_joined_elsewhere():
+    rng = np.random.default_rng(0)
+    along, across = np.sort(rng.random(1500)), rng.uniform(0, 0.03, 1500)
+    adata = cells(np.pad(np.column_stack([along, across]), ((0, 0), (0, 8))) + rng.normal(0, 0.002, (1500, 10)))
+    adata.obsm["X_map"] = (1 + 6 * across[:, None]) * np.sin(2 * np.pi * along[:, None] + np.array([0, np.pi / 2]))
+    (name,) = false_rows(record := check(adata, groupby=None), "bridges").index
+    ends = along[record["bridge_cells"][name]]
+    assert (np.abs(ends - 0.5) > 0.45).all()
+    assert len(set(zip(ends > 0.5, record["bridge_sides"][name], strict=True))) == 2
 
 
 def flat_mixture(rng):
@@ -258,6 +336,7 @@ def test_mask_key_added_and_copy():
         result = scgsne.tl.check_map(adata, "X_map", mask_obs=mask, key_added="mine", copy=True)
     np.testing.assert_array_equal(result.obs["mine_local"].notna(), mask)
     np.testing.assert_array_equal(result.uns["mine"]["clusters"].notna(), mask)
+    assert result.obs["mine_island"][~mask].isna().all()
     pd.testing.assert_frame_equal(result.uns["mine"]["groups"], check(adata[mask].copy(), groupby=None)["groups"])
     assert len(scgsne.pl.check_map(result, key="mine", show=False)[0].collections[0].get_offsets()) == mask.sum()
 
@@ -296,12 +375,24 @@ def test_a_saved_check_draws_its_findings(tmp_path, kind, groupby, n_dimensions)
     move(adata, (adata.obs["type"] == "b").to_numpy(), "d", "a")
     before = check(adata, groupby=groupby)
     loaded = saved_and_read(adata, tmp_path, kind)
-    for table in ("groups", "pairs"):
+    for table in ("islands", "bridges", "groups", "pairs"):
         assert loaded.uns["map_check"][table].to_dict() == before[table].to_dict()
     figure = scgsne.pl.check_map(loaded, "map", show=False)[0].figure
     figure.canvas.draw()  # fails if `$c_$` is read as mathematics
     drawn = "\n".join(text.get_text() for text in figure.findobj(Text))
     assert all(text in drawn for text in (["$c_$", "1  a – b", "false gap"] if groupby else ["0"]))
+
+
+def test_the_plot_marks_false_islands_and_bridges_among_masked_cells():
+    adata = sound()
+    string(adata, trail := np.r_[470:500, 800:830], 400, 999)
+    move(adata, cut := np.r_[600:630], "d", "a")
+    record = check(adata, mask_obs=np.arange(1200) >= 200)
+    marks = {line.get_label(): line.get_xydata() for line in scgsne.pl.check_map(adata, "map", show=False)[0].lines}
+    touching = np.sort(record["bridge_cells"][false_rows(record, "bridges").index[0]])
+    assert np.isin(touching, trail).mean() > 0.5
+    np.testing.assert_allclose(marks["false bridge"], adata.obsm["X_map"][touching])
+    assert cdist(marks["false island"], adata.obsm["X_map"][cut]).min(axis=1).max() == 0
 
 
 def test_the_plot_refuses_what_has_changed():
@@ -323,6 +414,9 @@ def test_the_plot_refuses_what_has_changed():
         ({"groupby": ["type"]}, "is not in"),
         ({"groupby": "blank"}, "0 different values"),
         ({"groupby": "depth"}, "2,400 different values"),
+        ({"sample_key": "absent"}, "'absent' is not in"),
+        ({"sample_key": "depth"}, "a column of donors"),
+        ({"key_added": "own"}, "own_island.*overwritten"),
         ({"basis": "gsne"}, "'gsne' is not in"),
         ({"basis": "wide"}, "a map has 2 or 3"),
         ({"key_added": "notes"}, "overwritten"),
@@ -331,7 +425,7 @@ def test_the_plot_refuses_what_has_changed():
 )
 def test_refusals(options, message):
     adata = sound(size=400)
-    adata.obs = adata.obs.assign(blank=np.nan, depth=np.arange(2400) / 7)
+    adata.obs = adata.obs.assign(blank=np.nan, own_island="Crete", depth=np.arange(2400) / 7)
     adata.obsm["wide"], adata.uns["notes"] = adata.obsm["X_pca"], "mine"
     with untouched(adata), pytest.raises(InputError, match=message):
         scgsne.tl.check_map(adata, **({"basis": "map"} | options))

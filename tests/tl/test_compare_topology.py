@@ -47,6 +47,7 @@ def test_a_rotated_copy_is_perfect_and_a_shuffled_one_is_not():
     summary = record["summary"]
     assert list(summary.index) == ["turned", "X_mixed", "shuffled", "random"]
     np.testing.assert_allclose(summary.loc["turned", SCORES], [1, 1, 0, 0, 0, 1], atol=1e-6)
+    assert summary.loc["turned", "trustworthiness"] > 0.99
     assert summary.loc["X_mixed", "rtd"] > 10 * summary.loc["X_mixed", "rtd_se"]
     data, mixed = record["data"], record["maps"]["X_mixed"]
     noise = np.hypot(data["integrated_betti_se"][0], mixed["integrated_betti_se"][0])
@@ -154,7 +155,7 @@ def test_populations_tell_a_true_map_from_random_points(noisy_circle, metric, lo
     circle, random = record["summary"].loc["circle"], record["summary"].loc["random"]
     for score in set(SCORES) - {"h0_correlation"}:  # a circle has no clusters to merge
         assert (circle[score] > random[score]) == (record["better"][score] == "higher")
-    assert log.getvalue().count("lower is better") == log.getvalue().count("higher is better") == 3
+    assert [log.getvalue().count(f"{way} is better") for way in ("lower", "higher")] == [3, 4]
 
 
 def test_too_few_distinct_cells_for_populations(points):
@@ -208,3 +209,19 @@ def test_refusals(adata, points, options, message):
     adata.obsm.update(X_gsne=flat, X_random=flat, X_holed=np.where(np.arange(300)[:, None] == 5, np.nan, flat))
     with untouched(adata), pytest.raises(InputError, match=message):
         scgsne.tl.compare_topology(adata, **({"bases": "gsne"} | options))
+
+
+def test_trustworthiness_minds_strangers_and_not_noise():
+    rng = np.random.default_rng(0)
+    kind = np.arange(1200) % 12
+    adata = cells(18 * rng.normal(size=(12, 4))[kind] + (noise := rng.normal(size=(1200, 4))))
+    places = 20 * np.column_stack(np.divmod(kind, 4))
+    adata.obsm["X_noise_drawn"], adata.obsm["X_noise_left"] = places + noise[:, :2], places + rng.normal(size=(1200, 2))
+    adata.obsm["X_stacked"] = 20 * (kind // 2)[:, None] + noise[:, :2]
+    scgsne.tl.compare_topology(adata, n_samples=2, sample_size=20, max_dim=1)
+    trust, recall = (adata.uns["topology"]["summary"][score] for score in ("trustworthiness", "recall"))
+    assert recall["stacked"] > 1.5 * recall["noise_left"]  # recall prefers the map that mixes the kinds
+    # A neighbour drawn at random from a cell's own twelfth has a mean rank of a twenty-fourth.
+    assert trust["noise_left"] == pytest.approx(1 - 2 * (1 / 24 - 10 / 1200), abs=0.01)
+    assert trust["noise_drawn"] > trust["noise_left"] > trust["stacked"] + 0.3
+    assert abs(trust["random"]) < 0.05

@@ -138,6 +138,19 @@ def test_a_loop_is_a_path_that_cells_walk(name):
     assert record["artefacts"].empty
 
 
+@pytest.mark.parametrize(("count", "spacing", "n_doublets"), [(6, 6, 0), (6, 5, 0), (20, 6, 0), (6, 8, 150)])
+def test_a_ring_of_clusters_is_unclear_and_no_loop(count, spacing, n_doublets):
+    rng = np.random.default_rng(1)
+    points = blobs(count, spacing, 1500, 10, rng)
+    in_order = np.argsort(np.arctan2(points[:, 1], points[:, 0]))
+    places, shares = rng.integers(1500, size=n_doublets), rng.uniform(0.25, 0.75, (n_doublets, 1))
+    doublets = shares * points[in_order[places]] + (1 - shares) * points[in_order[places - 1500 // count]]
+    scgsne.tl.find_loops(adata := cells(np.vstack([points, doublets])), n_resamples=3)
+    record = adata.uns["loops"]
+    assert (len(record["summary"]), len(record["unclear"]), list(adata.obs)) == (0, 1, [])
+    assert "ring of separate clusters, so it is unclear" in record["findings"][0]
+
+
 def test_a_map_that_joins_separate_clusters_draws_a_false_loop():
     rng = np.random.default_rng(0)
     adata = cells(points := blobs(6, 20, 600, 10, rng))
