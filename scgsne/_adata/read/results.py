@@ -1,65 +1,20 @@
-"""Stored results read back: a fitted map, a check in words, and whether either still describes the cells."""
+"""Stored results read back: a check in words, and whether it or a map still describes the cells."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
-from ..._checks import as_points
 from ..._errors import InputError, MissingKeyError
 from ..._evaluation.findings import format_summary
-from ..._fast.distances import to_euclidean
-from ..._method.model import Model
 from ..._migrate import raised_record
 from .. import require_anndata
-from ..store.records import TOOLS, fingerprint, kind_of, recorded_model, require_known_format
+from ..store.records import TOOLS, fingerprint, kind_of, require_known_format
 from .catalog import Catalog, Representation
 
 CHECK_KINDS = ("topology", "check", "loops")
-
-
-@dataclass(frozen=True)
-class Reference:
-    """A stored map, shown to be as it was fitted."""
-
-    key: str
-    representation: Representation
-    points: np.ndarray
-    embedding: np.ndarray
-    model: Model
-    landmarks: np.ndarray | None
-
-    @classmethod
-    def read(cls, catalog: Catalog, basis: str) -> Self:
-        key = catalog.obsm_key(basis, "reference")
-        record = catalog.records[key]
-        if "format_version" in record:
-            require_known_format(record, key)
-        if "model" not in record:
-            raise InputError(
-                f"`reference.obsm[{key!r}]` has no fitted model in `uns`, or has changed since it was embedded. "
-                "Run `scgsne.tl.gsne(reference)`."
-            )
-        params, stored = record["params"], record["model"]
-        fix = "Use the AnnData as it was embedded, or run `scgsne.tl.gsne` on it again."
-        if catalog.n_obs != stored["n_obs"]:
-            raise InputError(
-                f"The reference has {catalog.n_obs:,} cells but had {stored['n_obs']:,} when it was embedded: "
-                f"it has been subset or extended. {fix}"
-            )
-        rows = stored.get("landmarks")
-        representation = catalog.recorded(params)
-        values, embedding = representation.values(rows), as_points(catalog.obsm[key], f"`obsm[{key!r}]`")
-        embedding = embedding if rows is None else embedding[rows]
-        if fingerprint(values, embedding) != stored["fingerprint"]:
-            raise InputError(
-                f"The reference's {representation.name} or its map has changed since it was embedded. {fix}"
-            )
-        points = to_euclidean(values, representation.metric)
-        return cls(key, representation, points, embedding, recorded_model(record), rows)
 
 
 def stored_result(adata: AnnData, key: str, kind: str) -> Mapping[str, Any]:
