@@ -126,8 +126,8 @@ def _forget_map(adata: AnnData, key: str) -> None:
     for spelling in {key, name := key.removeprefix("X_")}:
         if kind_of(adata.uns.get(spelling)) == "map":
             record = adata.uns.pop(spelling)
-            suffixes = ["distance"] * ("projected_on" in params_of(record)) + ["novel"] * ("n_novel" in record)
-            for suffix in suffixes + ["moved"] * ("anchor" in record):
+            suffixes = ["novel", "novel_group"] * ("n_novel" in record) + ["moved"] * ("anchor" in record)
+            for suffix in suffixes + ["distance"] * ("projected_on" in params_of(record)):
                 if (column := f"{name}_{suffix}") in adata.obs.columns:
                     del cast(pd.DataFrame, adata.obs)[column]
 
