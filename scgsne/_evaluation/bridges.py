@@ -94,12 +94,7 @@ class _Seams:
         self._n_cells = n_cells = len(survey.points)
         part = components(n_cells, *links[:, ~unfounded])
         is_stray = np.bincount(part)[part] < _LEAST_PART
-        # Strays go with the nearest part, so that one in a crowd makes no seam, and a string of them makes one.
-        self._part = np.full(n_cells, -1)
-        if not is_stray.all():
-            ways = _graph(n_cells, links[:, is_stray[links].any(axis=0)])
-            hosts = dijkstra(ways, True, np.flatnonzero(~is_stray), return_predecessors=True, min_only=True)[2]
-            self._part = np.where(hosts >= 0, part[hosts.clip(0)], -1)
+        self._part = _with_strays(survey, links, np.where(is_stray, -1, part))
         self._is_between = self._part[links[0]] != self._part[links[1]]
         is_sparse = np.bincount(links[0], minlength=n_cells) <= _TRAIL_LINKS
         is_along = ~self._is_between & (~unfounded | is_stray[links].all(axis=0))
@@ -122,6 +117,25 @@ class _Seams:
             first = np.setdiff1d(np.append(first, self._trails[first].indices), second)
             second = np.setdiff1d(np.append(second, self._trails[second].indices), first)
         return first, second
+
+
+def _with_strays(survey: Survey, links: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """Give each stray a part, so that one in a crowd makes no seam, and a string of them makes one.
+
+    It goes with its kin in the data if other strays lead there, and else with the nearest part on the map.
+    """
+    n_cells, is_stray = len(part), part < 0
+    if is_stray.all():
+        return part
+    ways = links[:, is_stray[links].any(axis=0)]
+    string = components(n_cells, *ways[:, is_stray[ways].all(axis=0)]).astype(np.int64)
+    kin = part[survey.nearest[is_stray]]
+    kin = kin[np.arange(len(kin)), (kin >= 0).argmax(axis=1)]
+    reached = (string[ways] * n_cells + part[ways[::-1]])[~is_stray[ways[::-1]]]
+    part = part.copy()
+    part[is_stray] = np.where(np.isin(string[is_stray] * n_cells + kin, reached), kin, -1)
+    hosts = dijkstra(_graph(n_cells, ways), True, np.flatnonzero(part >= 0), return_predecessors=True, min_only=True)[2]
+    return np.where(hosts >= 0, part[hosts.clip(0)], -1)
 
 
 def _is_barrier(steps: sparse.csr_array, sides: Sides) -> bool:

@@ -13,7 +13,7 @@ from .confounders import accounts_for, n_samples_seen, sample_table, sole_sample
 from .contacts import TOUCHING_EDGES, edges_across
 from .genes import Expression, telling_genes
 from .picture import Picture
-from .support import MOST_CELLS, N_MAPS, RESAMPLED_SHARE, Embed, stand_apart, support_of_many
+from .support import MOST_CELLS, N_MAPS, RESAMPLED_SHARE, Embed, stand_apart, support_of
 from .survey import Survey
 from .valley import Valley, held_out_places
 
@@ -117,7 +117,7 @@ class Explanation:
             stance = {True: "agrees, and ", False: "misleads: it ", None: ""}[agrees]
             sentences.append(f"The map {names.basis and repr(names.basis) + ' '}{stance}{_DRAWN[drawn]}.")
 
-        support = None if embed is None else support_of_many(survey, [(cells, versus)], embed, seed)[0]
+        support = None if embed is None else support_of(survey, cells, versus, embed, seed)
         if support is not None:
             is_bounded = RESAMPLED_SHARE * len(cells) > MOST_CELLS
             resample = f"about {MOST_CELLS:,} resampled" if is_bounded else f"a random {RESAMPLED_SHARE:.0%} of the"

@@ -1,6 +1,6 @@
 """Whether cells stand apart again on new maps of resampled cells. Sets of cells are masks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -18,22 +18,26 @@ Embed = Callable[[np.ndarray, int], np.ndarray]  # from cells and a seed to a ma
 Feature = tuple[np.ndarray, np.ndarray]  # some cells, and those that they are set against
 
 
-def support_of_many(
+def support_of(survey: Survey, cells: np.ndarray, versus: np.ndarray, embed: Embed, seed: int) -> int:
+    """Count the maps on which a gap or a neck parts the two sides."""
+    maps = resampled_pictures(survey, [(cells, versus)], embed, seed)
+    return sum(stand_apart(picture.lobe, cells[rows], versus[rows]) for rows, picture in maps)
+
+
+def resampled_pictures(
     survey: Survey,
     features: Sequence[Feature],
     embed: Embed,
     seed: int,
     n_maps: int = N_MAPS,
     n_cells: int = MOST_CELLS,
-) -> list[int]:
-    """Count the maps on which a gap or a neck parts each feature's two sides. All features share the same maps."""
-    chances, counts = _chances(survey, features, n_cells), np.zeros(len(features), int)
-    for number in range(n_maps if features else 0):
+) -> Iterator[tuple[np.ndarray, Picture]]:
+    """Yield the rows and the picture of each new map. Together the features decide which cells are kept most often."""
+    chances = _chances(survey, features, n_cells)
+    for number in range(n_maps):
         rng = stream(seed, f"support {number}")
         rows = np.flatnonzero(rng.random(len(chances)) < chances)
-        lobe = Picture.of(Survey(embed(survey.points[rows], int(rng.integers(2**31))), survey.workers)).lobe
-        counts += [stand_apart(lobe, cells[rows], versus[rows]) for cells, versus in features]
-    return counts.tolist()
+        yield rows, Picture.of(Survey(embed(survey.points[rows], int(rng.integers(2**31))), survey.workers))
 
 
 def stand_apart(parts: np.ndarray, cells: np.ndarray, versus: np.ndarray) -> bool:

@@ -129,12 +129,13 @@ def string(adata, cells, start, end):
 )
 def test_a_false_bridge(planted, trail):
     string(planted, trail, 400, 999)
-    (bridge,) = false_rows(record := check(planted), "bridges").itertuples()
+    # The trail is in no order, so it may also join far sides of its own cluster.
+    (bridge,) = false_rows(record := check(planted), "bridges").query("first != second").itertuples()
     assert ({bridge.first, bridge.second}, bridge.edges) == ({"$c_$", "twins"}, 0)
     assert faults(record) == {("false_contact", "$c_$", "twins")}
     assert record["pairs"].query("false_contact")["bridge"].tolist() == [bridge.Index]
     assert np.isin(record["bridge_cells"][bridge.Index], trail).sum() >= 2
-    assert len(false_rows(check(planted, groupby=None), "bridges")) == 1
+    assert check(planted, groupby=None)["bridges"]["verdict"].equals(record["bridges"]["verdict"])
 
 
 def test_one_doublet_does_not_make_a_bridge_real():

@@ -13,7 +13,7 @@ from scgsne import InputError
 from scgsne._adata.read.colors import GeneSource
 from scgsne._adata.read.selection import expression_reader, read_selection
 from scgsne._evaluation.explanation import Explanation
-from scgsne._evaluation.support import support_of_many
+from scgsne._evaluation.support import support_of
 from scgsne._evaluation.survey import Survey
 
 from ..helpers import untouched
@@ -138,8 +138,8 @@ def test_only_columns_that_account_for_a_split_are_named(judge):
 
 def test_support_keeps_a_small_feature_and_invents_none(workers):
     rng = np.random.default_rng(0)
-    points, sizes = rng.normal(size=(12_000, 2)), []
-    rare, patch = np.arange(12_000) < 30, np.linalg.norm(points - 0.7, axis=1) < 0.1
+    points, sizes = rng.normal(size=(40_000, 2)), []
+    rare, patch = np.arange(40_000) < 30, np.linalg.norm(points - 0.7, axis=1) < 0.05
     points[rare] = 0.2 * points[rare] + 7
 
     def as_it_is(some, seed):
@@ -147,9 +147,9 @@ def test_support_keeps_a_small_feature_and_invents_none(workers):
         return some
 
     features = [(rare, ~rare), (patch, (np.linalg.norm(points - 0.7, axis=1) < 0.2) & ~patch)]
-    assert support_of_many(Survey(points, workers), features, as_it_is, 0, n_cells=1500) == [10, 0]
+    assert [support_of(Survey(points, workers), *feature, as_it_is, 0) for feature in features] == [10, 0]
     assert len(set(sizes)) > 1
-    assert max(sizes) < 1650
+    assert max(sizes) < 5300
 
 
 @pytest.fixture(scope="module")
