@@ -12,8 +12,8 @@ from .._adata.read.subject import Subject
 from .._fast.runtime.workers import serial_blas
 from .._fast.sampling import sample_cells, stream
 from .._looks import category_colors, heart, heights
+from .cards import Finding
 from .evidence import Evidence, JudgedMap
-from .findings import Finding
 from .packing import deflated, fine_step, pack, usual_range
 from .still import MISSING, Still
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._evaluation.findings import misplaced_pairs
+from .cards import Finding
 from .evidence import JudgedMap, Topology
-from .findings import Finding, pair_finding
+from .findings import pair_finding
 
 MOST_GROUPS = 40  # 780 pairs
 LINE_COLORS = ("#1b2430", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")  # the data's, then maps'

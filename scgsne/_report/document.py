@@ -12,7 +12,7 @@ from .._version import __version__
 from . import charts, verdict
 from .cells import PackedCells
 from .evidence import Evidence
-from .findings import loop_findings, map_findings
+from .findings import MOST_LISTED, loop_findings, map_findings
 from .fit_methods import described_data
 from .methods import Methods
 from .still import on_still
@@ -20,6 +20,7 @@ from .words import counted, listed
 
 HOW_TO_ADD = (
     "The sender can name other maps with bases=, other groups with groupby=, and more columns or genes with color=. "
+    "Cards tell samples with sample_key= and genes with genes=True. "
     "Names of cells that are not bare barcodes or numbers go in with cell_names=True."
 )
 _SCRIPTS = ("cells", "dots", "looks", "gestures", "map", "panels", "saving", "main")  # each after its imports
@@ -80,6 +81,7 @@ def render(subject: Subject, evidence: Evidence, cells: PackedCells, title: str 
         distance_note=_distance_note(cells),
         examples=_examples(evidence, cells),
         findings=[of_map.values() for of_map in by_map],
+        most_listed=MOST_LISTED,
         loops=loops,
         numbers={finding: number for number, finding in enumerate(chosen)},
         scores=topology and verdict.scores(topology, len(names)),
@@ -140,6 +142,8 @@ def holdings(subject: Subject, cells: PackedCells, names: list[str]) -> list[str
         lines.append(
             f"For each island and bridge, how many samples by {subject.sample_key} have it, and which if only one."
         )
+    if subject.expression:
+        lines.append("For each island and bridge, the names of the genes that set it apart.")
     lines.append(
         f"For the true distances, {cells.n_components} rounded coordinates a cell. They are the data, "
         "turned onto axes that the file does not hold."

@@ -16,7 +16,7 @@ from .._evaluation.loop_search import MIN_CELLS, LoopReport
 from .._evaluation.survey import Survey
 from .._fast.runtime.workers import Workers
 from ..topology._order_complex import load_engine
-from .features import Feature, features_of
+from .features import Feature, features_of, put_to_the_test
 
 _RESAMPLES = 10  # as in `find_loops`
 _LEFT_OUT = "A part of the report is left out."
@@ -44,6 +44,7 @@ class Loops:
     angles: dict[str, np.ndarray]
     kept: dict[str, pd.Series]
     artefacts: dict[str, list[np.ndarray]]  # the path of each
+    n_unclear: int  # rings of separate clusters
     n_resamples: int
 
 
@@ -75,6 +76,11 @@ class Evidence:
         survey = Survey(subject.data, workers)
         labels = survey.clusters(seed) if subject.groups is None else subject.groups
         maps = [_judged(subject, key, survey, labels, seed) for key in subject.maps]
+        # The only island of a map has nothing to stand apart from.
+        parted = [
+            one for judged in maps for one in judged.features if not one.is_island or len(judged.check.islands) > 1
+        ]
+        put_to_the_test(parted, survey, subject.expression, seed)
         seeks_loops = len(subject.data) >= MIN_CELLS
         loops = _loops(subject, survey, seed) if subject.loops or (seeks_loops and _can_load("ripser")) else None
         topology = _topology(subject, survey, seed) if subject.topology or _can_load("gudhi") else None
@@ -100,20 +106,21 @@ def _judged(subject: Subject, key: str, survey: Survey, labels: pd.Categorical, 
     short = key.removeprefix("X_")
     name = key if short != key and short in subject.maps else _KNOWN_MAPS.get(short.lower(), short)
     check = subject.checks.get(key) or MapCheck.run(survey, subject.maps[key], labels, seed)
-    return JudgedMap(key, name, subject.maps[key], check, list(features_of(check, subject.samples)))
+    return JudgedMap(key, name, subject.maps[key], check, features_of(check, subject.samples))
 
 
 def _loops(subject: Subject, survey: Survey, seed: int) -> Loops:
     if stored := subject.loops:
-        summary, artefacts, paths = (stored.record[entry] for entry in ("summary", "artefacts", "artefact_paths"))
+        entries = ("summary", "unclear", "artefacts", "artefact_paths")
+        summary, unclear, artefacts, paths = (stored.record[entry] for entry in entries)
         angles, names, count = stored.columns, stored.names, int(stored.record["params"]["n_resamples"])
     else:
         found = LoopReport.run(survey, subject.maps, _RESAMPLES, seed)
-        summary, artefacts, paths = found.summary, found.artefacts, found.artefact_paths
+        summary, unclear, artefacts, paths = found.summary, found.unclear, found.artefacts, found.artefact_paths
         angles, names, count = found.angles, {key: key for key in subject.maps}, _RESAMPLES
     kept = {key: summary[f"kept_{name}"] for key, name in names.items()}
     drawn = {key: [paths[loop] for loop in artefacts.index[artefacts["basis"] == name]] for key, name in names.items()}
-    return Loops(summary, angles, kept, drawn, count)
+    return Loops(summary, angles, kept, drawn, len(unclear), count)
 
 
 def _topology(subject: Subject, survey: Survey, seed: int) -> Topology:

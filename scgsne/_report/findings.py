@@ -1,33 +1,21 @@
-"""What a reader can choose on the page, each with its card."""
+"""What a reader can choose on the page, by kind."""
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._evaluation.findings import LOW_LOCAL, bridge_sentence, island_sentence, misplaced_pairs
-from .._looks import heart
+from .._evaluation.findings import LOW_LOCAL, misplaced_pairs
+from .cards import Finding, feature_finding
 from .evidence import Evidence, JudgedMap
-from .features import Feature
 from .words import counted, listed, quoted
 
-_MARKS = {"real": "yes", "unclear": "partly", "false": "no"}
-_MOST_FINDINGS = 60  # of one kind
+MOST_LISTED = 60  # of one kind
 _MANY_PAIRS = 3  # wrong distances of one group, from which they are one finding
 _FEW_CELLS = 20  # the centre of a smaller group is mostly chance, so its distances are listed last
-
-
-@dataclass(frozen=True, eq=False)
-class Finding:
-    title: str
-    note: str
-    shows: dict[str, Any]  # what `cellsOf` in page/cells.js takes, in the map's own units and the data's own rows
-    mark: str = ""  # as for a claim
-    facts: list[tuple[str, str]] = field(default_factory=list)  # a heading and a text
 
 
 @dataclass(frozen=True)
@@ -35,11 +23,7 @@ class Kind:
     key: str
     title: str
     meaning: str
-    findings: list[Finding]  # each has a card, and the first are listed
-
-    @property
-    def listed(self) -> list[Finding]:
-        return self.findings[:_MOST_FINDINGS]
+    findings: list[Finding]
 
 
 def map_findings(evidence: Evidence, place: int, local_coloring: int) -> dict[str, Kind]:
@@ -59,7 +43,7 @@ def map_findings(evidence: Evidence, place: int, local_coloring: int) -> dict[st
         shows = {"coloring": local_coloring, "below": LOW_LOCAL, "map": place}
         strays.append(Finding(counted(count, "misplaced cell"), note, shows, "no"))
 
-    cards = [(feature, _card(evidence, place, feature)) for feature in judged.features]
+    cards = [(feature, feature_finding(evidence, place, feature)) for feature in judged.features]
 
     def of_verdict(verdict: str, *are_islands: bool) -> list[Finding]:
         return [card for one, card in cards if one.row.verdict == verdict and one.is_island in are_islands]
@@ -81,12 +65,12 @@ def map_findings(evidence: Evidence, place: int, local_coloring: int) -> dict[st
         "gaps": (
             "False gaps",
             "These touch in the data, but the map puts a wide gap between them.",
-            [pair_finding(judged, place, pair) for pair in false_gaps(judged)[:_MOST_FINDINGS].itertuples()],
+            [pair_finding(judged, place, pair) for pair in false_gaps(judged)[:MOST_LISTED].itertuples()],
         ),
         "distances": (
             "Wrong distances",
             "These are drawn at under half, or over twice, their distance in the data.",
-            list(islice(_wrong_distances(judged, place), _MOST_FINDINGS)),
+            list(islice(_wrong_distances(judged, place), MOST_LISTED)),
         ),
         "rings": ("False loops", "The map draws a ring that the data do not have.", rings),
         "strays": ("Misplaced cells", "These lie far from their true neighbours.", strays),
@@ -96,59 +80,15 @@ def map_findings(evidence: Evidence, place: int, local_coloring: int) -> dict[st
     return {key: Kind(f"{place}-{key}", *kind) for key, kind in kinds.items() if kind[-1]}
 
 
-def _card(evidence: Evidence, place: int, feature: Feature) -> Finding:
-    judged, row = evidence.maps[place], feature.row
-    check, mark, name = judged.check, _MARKS[row.verdict], _spoken(row.Index)
-    sentence = (island_sentence if feature.is_island else bridge_sentence)(row)
-    note, shows = f"On {judged.name}, {sentence[0].lower()}{sentence[1:]}", dict[str, Any](map=place)
-    if row.verdict == "false":
-        shows["at"] = heart(judged.embedding[feature.cells])
-    if not feature.is_island:
-        shows["cells"], groups = feature.cells, listed(dict.fromkeys(filter(None, (row.first, row.second))))
-    else:
-        shows["island"], groups = check.islands.index.get_loc(row.Index), row.groups
-        if len(check.islands) == 1:
-            note, mark = f"On {judged.name}, the cells form one island.", ""
-        if row.verdict == "false":
-            shows["path"] = check.tears[check.islands.query("verdict == 'false'").index.get_loc(row.Index)]
-            note += " The line leads to where they belong."
-        if len(
-            inside := check.bridges.index[
-                (check.bridges["island"] == row.Index) & (check.bridges["verdict"] == "false")
-            ]
-        ):
-            note += f" It is not one piece: parts touch only on the map, at {listed(map(_spoken, inside), 3)}."
-            mark = "no" if mark == "no" else "partly"
-    title = ": ".join(filter(None, [name.capitalize(), groups]))
-    return Finding(title, note, shows, mark, list(_facts(evidence, feature)))
-
-
-def _facts(evidence: Evidence, feature: Feature) -> Iterator[tuple[str, str]]:
-    if feature.sole_sample:
-        yield (
-            "Samples",
-            f"It comes almost wholly from one of {evidence.n_samples:,} samples, {quoted(feature.sole_sample)}.",
-        )
-    elif feature.n_samples is not None:
-        yield "Samples", f"It is seen in {feature.n_samples:,} of {evidence.n_samples:,} samples."
-
-
-def _spoken(name: str) -> str:
-    return re.sub(r"(?=\d)", " ", name, count=1)
-
-
 def pair_finding(judged: JudgedMap, place: int, pair: Any) -> Finding:
-    shows, how = (
-        _groups(judged, place, pair.first, pair.second),
-        "too far apart" if pair.distortion > 0 else "too close",
-    )
+    shows = _groups(judged, place, pair.first, pair.second)
     if pair.false_contact:
         shows = {"cells": judged.check.bridge_cells[pair.bridge], "map": place}
         how, state = "a false contact", "touch at these cells, but not in the data"
     elif pair.false_gap:
         how, state = "a false gap", "lie apart, but touch in the data"
     else:
-        how *= bool(abs(pair.distortion) >= 1)
+        how = "too far apart" if pair.distortion >= 1 else "too close" if pair.distortion <= -1 else ""
         state = f"lie at {float(f'{2**pair.distortion:.2g}'):g} times their distance in the data".replace("inf", "∞")
     note = f"On {judged.name}, {quoted(pair.first)} and {quoted(pair.second)} {state}."
     return Finding(", ".join(filter(None, [f"{pair.first} and {pair.second}", how])), note, shows, "no" if how else "")
@@ -178,8 +118,11 @@ def loop_findings(evidence: Evidence, first_coloring: int) -> Kind:
     title = "Loops of the data"
     if (loops := evidence.loops) is None:
         return Kind("loops", title, "They were not searched for.", [])
+    doubt = " Some separate clusters stand in a ring, and it is unclear whether they form a cycle." * bool(
+        loops.n_unclear
+    )
     if loops.summary.empty:
-        return Kind("loops", title, "None was found, though a small one can hide in a large data set.", [])
+        return Kind("loops", title, f"None was found, though a small one can hide in a large data set.{doubt}", [])
     findings = []
     for number, (name, loop) in enumerate(loops.summary.iterrows()):
         kept = listed(f"{judged.name} in {loops.kept[judged.key][name]:.0%}" for judged in evidence.maps)
@@ -187,7 +130,7 @@ def loop_findings(evidence: Evidence, first_coloring: int) -> Kind:
         shows = {"coloring": first_coloring + number}
         findings.append(Finding(f"Loop {number + 1}, of {loop['n_cells']:,.0f} cells", note, shows, "yes"))
     meaning = "Each is a cycle in the data themselves. Its cells are coloured by their angle on it."
-    return Kind("loops", title, meaning, findings)
+    return Kind("loops", title, meaning + doubt, findings)
 
 
 def torn_groups(judged: JudgedMap) -> pd.DataFrame:

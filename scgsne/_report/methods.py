@@ -8,9 +8,11 @@ import numpy as np
 
 from .._adata.read.subject import Subject
 from .._adata.store.records import kind_of, params_of
+from .._evaluation.support import N_MAPS
 from .._version import __version__
 from .cells import N_NEIGHBORS
 from .evidence import Evidence
+from .features import MAP_CELLS
 from .fit_methods import TSNE, described_data, gsne_methods
 
 # By the words that cite them.
@@ -84,6 +86,8 @@ def _check_methods(subject: Subject, evidence: Evidence) -> str:
     n_groups, n_neighbors = len(evidence.labels.categories), min(N_NEIGHBORS, len(subject.data) - 1)
     groups = f"the groups in {subject.groupby}" if subject.groupby else f"{n_groups} k-means clusters"
     steps = [f"islands, bridges and the gaps between {groups} were judged by {n_neighbors} neighbours a cell"]
+    if any(feature.n_maps for judged in evidence.maps for feature in judged.features):
+        steps.append(f"their support was counted on {N_MAPS} g-SNE maps of up to about {MAP_CELLS:,} resampled cells")
     if loops := evidence.loops:
         steps.append(f"loops were sought by persistent homology in {loops.n_resamples} random halves of the cells")
     if topology := evidence.topology:

@@ -17,6 +17,10 @@ from .words import counted, listed, quoted
 _MISPLACED_SHARES = (0.02, 0.2)
 _CORRELATIONS = (0.8, 0.6)
 _SCORES = {
+    "trustworthiness": (
+        "Neighbours are kin",
+        "How near a cell's neighbours on the map lie to it in the denoised data.",
+    ),
     "recall": (
         "Nearest cells kept",
         "The share of a cell's 10 nearest that are also its nearest on the map. Which cells those are is mostly noise "
@@ -165,9 +169,12 @@ def _loop_claims(loops: Loops | None, key: str, true: Kind, kind: Kind | None) -
 
 def summary(evidence: Evidence) -> str:
     """Say what holds of every map, and where one is clearly the best."""
-    best = None if evidence.topology is None else _best(evidence.topology, "distance_correlation", len(evidence.maps))
-    praise = "" if best is None else f"{evidence.maps[best].name} keeps the truest long distances. "
-    return f"{praise}On any map, the fine grain within a cluster is mostly noise."
+    praises: dict[str, list[str]] = {}
+    for score, praise in {"trustworthiness": "neighbourhoods", "distance_correlation": "long distances"}.items():
+        if evidence.topology and (best := _best(evidence.topology, score, len(evidence.maps))) is not None:
+            praises.setdefault(evidence.maps[best].name, []).append(praise)
+    sentences = [f"{name} has the truest {listed(kept)}." for name, kept in praises.items()]
+    return " ".join([*sentences, "On any map, the fine grain within a cluster is mostly noise."])
 
 
 def scores(topology: Topology, n_maps: int) -> list[Score]:

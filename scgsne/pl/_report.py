@@ -26,6 +26,7 @@ def report(
     groupby: str | None = None,
     color: str | Iterable[str] | None = None,
     sample_key: str | None = None,
+    genes: bool = False,
     cell_names: bool | None = None,
     title: str | None = None,
     gene_symbols: str | None = None,
@@ -59,6 +60,8 @@ def report(
     sample_key
         The column of `obs` with the donors or samples. The card of an island then says in how many it is seen, and
         names the sample if it is one's alone.
+    genes
+        Name on each card the genes that set the island or bridge apart. The file gets their names, and no values.
     cell_names
         Whether the file holds `obs_names`, or only row numbers. Names often tell the donor, so by default they go in
         only if all are bare barcodes or running numbers.
@@ -104,6 +107,7 @@ def report(
             color=color,
             source=source,
             sample_key=sample_key,
+            genes=as_flag("genes", genes),
             cell_names=cell_names,
         )
         _scanpy.info(f"reporting on {list(subject.maps)} against {subject.representation}")

@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 
 import scgsne
+from scgsne._report import features
 
 from ..helpers import clusters
 
@@ -34,6 +37,16 @@ def study():
 
 def names(count):
     return [f"cell {number}" for number in range(count)]
+
+
+@pytest.fixture(autouse=True)
+def _quick_new_maps(monkeypatch):
+    """Ten fits a report would be most of the time. These data are nearly flat, so principal components will do."""
+
+    def flattened(points):
+        return np.dot(points, np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][:2].T)
+
+    monkeypatch.setattr(features, "GSNE", lambda **_: SimpleNamespace(fit_transform=flattened))
 
 
 @pytest.fixture(scope="session")

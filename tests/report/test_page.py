@@ -351,10 +351,10 @@ def test_a_verdicts_line_a_flag_and_a_click_on_an_island_lead_to_its_card(page, 
 
 def test_a_finding_shows_its_cells_and_its_card(page):
     findings = page.locator("#findings")
-    findings.get_by_role("button", name="A, in 2 pieces").click()
+    findings.get_by_role("link", name="A, in 2 pieces").click()
     assert colors_on(page, 1) == (GREEN,)
     expect(page.locator("#answer")).to_be_in_viewport(ratio=1)
-    findings.get_by_role("button", name="Loop 1").click()
+    findings.get_by_role("link", name="Loop 1").click()
     expect(page.locator(".legend:visible h3")).to_have_text("Angle on loop 1")
     assert saved_names(page) == [f"cell {number}" for number in range(300)]
     page.locator("#scores circle").first.click()

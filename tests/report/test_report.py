@@ -18,7 +18,7 @@ import scgsne
 from scgsne._adata.read import harmless
 from scgsne._adata.read.colors import Coloring
 from scgsne._evaluation import survey
-from scgsne._report import cells, evidence
+from scgsne._report import cells, evidence, features
 from scgsne._report.methods import map_methods
 
 from ..helpers import clusters, saved_and_read, untouched
@@ -87,8 +87,8 @@ def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(compute
 def test_fresh_checks_are_used_after_saving_too(checked, computed, tmp_path):
     page = report(saved_and_read(checked, tmp_path, "h5ad"), bases=["bad", "X_good"])
     assert computed == []
-    recall = checked.uns["topology"]["summary"].loc[["bad", "good", "random"], "recall"]
-    assert re.findall(r"(-?[\d.]+) ± [\d.]+", section(page, "scores"))[:3] == [f"{mean:.3f}" for mean in recall]
+    means = checked.uns["topology"]["summary"].loc[["bad", "good", "random"], "trustworthiness"]
+    assert re.findall(r"(-?[\d.]+) ± [\d.]+", section(page, "scores"))[:3] == [f"{mean:.3f}" for mean in means]
     assert "3 samples of 30" in section(page, "methods")
 
 
@@ -163,6 +163,40 @@ def test_recall_earns_no_verdict_and_no_rank(checked):
     after = report(checked)
     assert section(after, "verdict") == section(before, "verdict")
     assert '<td class="">0.990' in after.html
+
+
+def test_support_on_real_new_maps_parts_the_true_from_the_false(checked, monkeypatch):
+    monkeypatch.setattr(features, "GSNE", scgsne.GSNE)
+    page = report(checked, bases="bad")
+    support = {
+        kind: [
+            int(re.search(r"on (\d+) of 10 new", dict(card["facts"])["Support"])[1])
+            for card in cards(page, kind)
+            if "island" in card or kind == "0-bridges"
+        ]
+        for kind in ("0-real", "0-islands", "0-bridges")
+    }
+    assert min(support["0-real"]) >= 9
+    assert max(support["0-islands"] + support["0-bridges"]) <= 3
+    assert "support was counted on 10 g-SNE maps" in section(page, "methods")
+
+
+def test_what_the_new_maps_hardly_draw_is_called_untested_and_not_unsupported(checked, monkeypatch):
+    monkeypatch.setattr(features, "MAP_CELLS", 30)
+    assert dict(cards(report(checked, bases="good"), "0-real")[3]["facts"])["Support"].startswith(
+        "It is too small to test"
+    )
+
+
+def test_genes_are_on_the_cards_only_when_they_are_asked_for(checked, few):
+    checked.X = np.column_stack([checked.X[:, 0] + 0.5, np.random.default_rng(0).random(700)])
+    assert "CD3E" not in readable(report(checked, bases="good"))
+    page = report(checked, bases="good", genes=True)
+    (of_b,) = (card for card in cards(page, "0-real") if card["title"].endswith(": B"))
+    assert of_b["facts"][-1] == ["Genes, against its surroundings", "More CD3E."]
+    assert "names of the genes" in section(page, "holds")
+    with pytest.raises(scgsne.InputError, match="genes=True needs expression"):
+        report(few, genes=True)
 
 
 def test_samples_are_on_the_cards_only_when_they_are_named(checked):

@@ -11,6 +11,7 @@ from anndata import AnnData
 from ..._checks import in_memory, require_variation
 from ..._errors import InputError
 from ..._evaluation.check import MAX_GROUPS, MapCheck
+from ..._evaluation.genes import Expression
 from ..._fast.runtime.workers import Workers
 from ..._version import __version__
 from ..accessors import plain_key
@@ -20,7 +21,7 @@ from .colors import Coloring, GeneSource, color_names, read_coloring
 from .graph import StoredGraph, graph_keys
 from .harmless import are_anonymous, usual_groups, usual_maps, vouched_maps
 from .maps import Comparison, named_maps, read_groups
-from .selection import read_samples
+from .selection import expression_reader, read_samples
 from .source import Request
 
 MAX_MAPS = 6
@@ -52,6 +53,7 @@ class Subject:
     colorings: dict[str, Coloring]  # with `groupby`
     sample_key: str | None
     samples: pd.Categorical | None
+    expression: Expression | None  # only if genes were asked for
     checks: dict[str, MapCheck]
     loops: StoredCheck | None
     topology: StoredCheck | None
@@ -68,6 +70,7 @@ class Subject:
         color: Any,
         source: GeneSource,
         sample_key: str | None,
+        genes: bool,
         cell_names: bool | None,
     ) -> Self:
         catalog = Catalog.of(adata)
@@ -83,6 +86,9 @@ class Subject:
                 raise InputError(f"{name!r} has {count:,} categories, and a report colours by at most {MAX_GROUPS:,}.")
         sample_key = plain_key(sample_key, "obs", obs.columns)
         samples = None if sample_key is None else read_samples(obs, sample_key)
+        expression = expression_reader(adata, source) if genes else None
+        if genes and expression is None:
+            raise InputError("genes=True needs expression, and there is no `X`. Name a `layer`, or leave `genes` out.")
 
         given = Comparison.read(adata, maps, request, None, workers)
         for key, embedding in given.maps.items():
@@ -104,6 +110,7 @@ class Subject:
             colorings=colorings,
             sample_key=sample_key,
             samples=samples,
+            expression=expression,
             checks={key: check for key in maps if groups is not None and (check := stored.check(key, groups))},
             loops=stored.loops(),
             topology=stored.topology(),

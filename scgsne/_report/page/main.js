@@ -160,10 +160,7 @@ const views = all("figure.map").map((figure, map) => {
     hover: (cell) => hover(cell, map),
     click: (cell) => pickCell(cell, { map }).then(() => hover()),
     flag: chooseFinding,
-    lasso: (found) => {
-      if (found.length) state.lasso = { cells: found };
-      if (found.length) choose({ selection: state.lasso });
-    },
+    lasso: (found) => found.length && choose({ selection: state.lasso = { cells: found } }),
   });
   return view;
 });
@@ -196,11 +193,10 @@ on("back", "click", () => choose({ selection: state.lasso }));
 on("clear-selection", "click", () => update({ selection: null, ...withoutPick() }));
 on("clear-pick", "click", () => update(withoutPick()));
 on("maps", "keydown", ({ key }) => key === "Escape" && update({ selection: null, ...withoutPick() }));
-on(
-  "save-names",
-  "click",
-  () => saveNames(cells.rows ? "row" : "cell", selected.map((cell) => `${cells.rows?.[cell] ?? cells.names[cell]}`)),
-);
+on("save-names", "click", () => {
+  const names = selected.map((cell) => `${(cells.rows ?? cells.names)[cell]}`);
+  saveNames(cells.rows ? "row" : "cell", names);
+});
 // The clipboard's newer interface is closed to a page in a notebook's frame.
 on("copy", "click", () => {
   globalThis.getSelection().selectAllChildren(byId("methods-text"));
