@@ -58,6 +58,8 @@ def put_to_the_test(features: list[Feature], survey: Survey, expression: Express
         feature.is_tried = True
         if min(map(np.count_nonzero, sides := _two_sides(survey, feature))) >= _LEAST_SIDE:
             tested.append((feature, sides))
+    if not tested:
+        return
 
     def embed(points: np.ndarray, seed: int) -> np.ndarray:
         return GSNE(random_state=seed, n_jobs=survey.workers.count).fit_transform(points)

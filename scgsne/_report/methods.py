@@ -87,7 +87,10 @@ def _check_methods(subject: Subject, evidence: Evidence) -> str:
     groups = f"the groups in {subject.groupby}" if subject.groupby else f"{n_groups} k-means clusters"
     steps = [f"islands, bridges and the gaps between {groups} were judged by {n_neighbors} neighbours a cell"]
     if any(feature.n_maps for judged in evidence.maps for feature in judged.features):
-        steps.append(f"their support was counted on {N_MAPS} g-SNE maps of up to about {MAP_CELLS:,} resampled cells")
+        steps.append(
+            f"support was counted on {N_MAPS} g-SNE maps (Zhou & Sharpee, 2022) of up to about {MAP_CELLS:,} resampled "
+            "cells"
+        )
     if loops := evidence.loops:
         steps.append(f"loops were sought by persistent homology in {loops.n_resamples} random halves of the cells")
     if topology := evidence.topology:

@@ -429,4 +429,4 @@ def test_in_a_notebooks_frame_it_searches_and_copies_the_methods_with_their_refe
     page.press("textarea", "ControlOrMeta+v")
     pasted = page.input_value("textarea")
     assert pasted.startswith("The map good was supplied")
-    assert pasted.strip().endswith("single-cell analysis. Software.")
+    assert pasted.strip().endswith("doi:10.1162/neco_a_01504")

@@ -126,6 +126,11 @@ def test_a_check_that_no_longer_holds_is_computed_again(checked, computed, chang
     assert sorted(computed) == again
 
 
+def test_a_handful_of_cells_gets_a_report(few, monkeypatch):
+    monkeypatch.setattr(features, "GSNE", scgsne.GSNE)
+    assert "5 cells" in report(few[:5]).html
+
+
 def test_a_map_of_noise_gets_no_approval(checked, computed):
     checked.obsm["X_noise"] = np.random.default_rng(0).normal(size=(700, 2))
     page = report(checked, bases="noise")

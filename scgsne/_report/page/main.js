@@ -209,8 +209,9 @@ document.addEventListener("click", (event) => {
   event.preventDefault();
   if (finding) chooseFinding(cells.findings[finding]);
   else pickCell(+pick, { coloring: distance });
-  byId("viewer").scrollIntoView();
-  views[cells.findings[finding]?.map ?? 0].stage.focus({ preventScroll: true });
+  const { figure, stage } = views[cells.findings[finding]?.map] ?? views.find((view) => view.side);
+  figure.scrollIntoView();
+  stage.focus({ preventScroll: true });
 });
 // No frame is drawn between this event and the printout, which also shows the maps that a narrow screen keeps behind.
 globalThis.addEventListener("beforeprint", () => {
