@@ -1,140 +1,204 @@
-"""Whether `check_map` finds faults that are planted in default maps of real data.
+"""Whether `check_map`, `explain` and `find_loops` tell the truth, and what they cost.
 
-`python benchmarks/checks.py PATH [SET ...]` instead times the three checks against another checkout, taking turns.
+`python benchmarks/checks.py [PART ...]` runs these parts, or all: planted, splits, rings, time, findings.
 """
 
 import sys
-import tempfile
-from pathlib import Path
+import tracemalloc
+from collections import Counter, defaultdict
 
 import numpy as np
+import pandas as pd
 import scanpy as sc
-from common import ROOT, THREADS, load, publish, serve
-from sklearn.metrics import roc_auc_score
+from common import TEN_SETS, THREADS, cells, draw_map, load, publish, save_figure, timed
+from matplotlib import pyplot as plt
+from planting import Planter, lifted
+from prepared import peer_map
+from splits import GAPLESS, MAJOR_TYPES, cuts, ring_of_clusters, type_splits
 
 import scgsne
-from scgsne._evaluation.findings import misplaced_pairs
+from scgsne._evaluation.check import MapCheck
+from scgsne._evaluation.explanation import Explanation
+from scgsne._evaluation.survey import Survey
+from scgsne._fast.runtime.workers import Workers
 
-SETS = ("pbmc3k", "pbmc_facs", "paul15", "malaria_berghei", "celegans_embryo")
-GROUPS_TRIED = 4  # the largest of each set
-TURNS = {"pbmc3k": 3, "stephenson_pbmc": 3, "bodenmiller_cytof": 2}
-TOOLS = ("check_map", "find_loops", "compare_topology")
-# Each version answers from a process of its own, after a first call that compiles and imports.
-SERVER = """
-import sys, time, anndata, numpy as np, scgsne
-def run(tool, points, embedding, labels):
-    adata = anndata.AnnData(obsm={"X_pca": points, "X_map": embedding})
-    adata.obs["label"] = labels
-    options = {"groupby": "label"} if tool == "check_map" else {}
-    began = time.perf_counter()
-    getattr(scgsne.tl, tool)(adata, "map", n_jobs=int(sys.argv[1]), **options)
-    return time.perf_counter() - began
-noise = np.random.default_rng(0).standard_normal((5000, 5), np.float32)
-for tool in sys.argv[2:]:
-    run(tool, noise, noise[:, :2], 0)
-for line in sys.stdin:
-    tool, path = line.strip().split(" ", 1)
-    print(run(tool, **np.load(path)), flush=True)
-"""
+# The hundreds of trials go below the tools, to share one search of each set and to leave out `support`.
+WORKERS = Workers(1)
 sc.settings.verbosity = 0
 
 
-def check(adata, embedding):
-    adata.obsm["X_map"] = embedding
-    scgsne.tl.check_map(adata, "map", groupby="label", n_jobs=THREADS)
-    return adata.uns["map_check"]
+def default_map(adata):
+    return scgsne.tl.gsne(adata, n_jobs=THREADS, copy=True).obsm["X_gsne"]
 
 
-def moved(embedding, cells, target):
-    return embedding + cells[:, None] * (target - embedding[cells].mean(axis=0))
+def of(count, total):
+    return f"{count} of {total}" if total else ""
 
 
-def flagged(pairs, group):
-    return bool(((pairs["first"] == group) | (pairs["second"] == group)).any())
+def is_called_false(check, kind, moved):
+    if kind == "islands":
+        return check.island[moved].isin(check.islands.query("verdict == 'false'").index).mean() > 0.5
+    false = check.bridges.query("verdict == 'false'").index
+    return any(np.isin(check.bridge_cells[name], moved).any() for name in false)
 
 
-def plant(adata, sound, before, group):
-    """Return whether each fault is found. A finding that the sound map already had does not count."""
-    labels, cells = adata.obs["label"], (adata.obs["label"] == group).to_numpy()
-    centre, middle = sound[cells].mean(axis=0), (sound.min(axis=0) + sound.max(axis=0)) / 2
-    width = np.ptp(sound, axis=0).max()
-    across = middle + 0.8 * width * (middle - centre) / np.linalg.norm(middle - centre)
-
-    along = np.linalg.svd(sound[cells] - centre, full_matrices=False)[2][0]
-    half = cells & ((sound - centre) @ along > np.median((sound[cells] - centre) @ along))
-    cut = check(adata, sound + half[:, None] * along * width / 5)["groups"]
-
-    sizes, pairs = before["groups"]["n_cells"], before["pairs"]
-    others = pairs[(pairs["first"] == group) | (pairs["second"] == group)].sort_values("data_distance")
-    distant = [name for name in others[["first", "second"]].to_numpy().ravel() if name != group and sizes[name] >= 50][
-        -1
+def planted():
+    rows, totals = [], defaultdict(list)
+    for name in TEN_SETS:
+        adata, calls = load(name), defaultdict(list)
+        survey, planter, labels = (
+            Survey(adata.obsm["X_pca"], WORKERS),
+            Planter(adata.obsm["X_pca"]),
+            adata.obs["label"].array,
+        )
+        for method, sound in (("g-SNE", default_map(adata)), ("UMAP", peer_map(name, "UMAP"))):
+            for kind in ("islands", "bridges", "seams"):
+                for how, embedding, moved in getattr(planter, kind)(sound):
+                    calls[kind].append(is_called_false(MapCheck.run(survey, embedding, labels, 0), kind, moved))
+                    if not calls[kind][-1]:
+                        print(f"missed on {name}, {method}: {kind}, {how}", flush=True)
+            for noise in (0.001, 0.004):
+                true = MapCheck.run(Survey(lifted(sound, planter.rng, noise), WORKERS), sound, labels, 0)
+                calls["on true maps"] += [
+                    verdict == "false" for verdict in (*true.islands["verdict"], *true.bridges["verdict"])
+                ]
+        rows.append((name, calls))
+        for kind, called in calls.items():
+            totals[kind] += called
+    counted = [
+        {"data": name} | {kind: of(sum(calls[kind]), len(calls[kind])) for kind in totals}
+        for name, calls in [*rows, ("all", totals)]
     ]
-    laid = check(adata, moved(sound, cells, np.median(sound[labels == distant], axis=0)))["pairs"]
-
-    away = check(adata, moved(sound, cells, across))
-    worst = misplaced_pairs(away["pairs"], away["scale"]).drop(
-        misplaced_pairs(pairs, before["scale"]).index, errors="ignore"
-    )
-    return (
-        cut.loc[group, "torn"] and not before["groups"].loc[group, "torn"],
-        flagged(laid[laid["false_contact"] & ~pairs["false_contact"]], group),
-        flagged(away["pairs"][away["pairs"]["false_gap"] & ~pairs["false_gap"]], group)
-        or flagged(worst.head(1), group),
-    )
+    publish("planted", counted)
 
 
-def scattered_auroc(adata, sound):
-    rng = np.random.default_rng(0)
-    scattered = rng.random(len(sound)) < 0.03
-    check(adata, np.where(scattered[:, None], rng.uniform(sound.min(axis=0), sound.max(axis=0), sound.shape), sound))
-    return roc_auc_score(scattered, -adata.obs["map_local"])
+def answers(name, verdicts):
+    counts = Counter(verdicts)
+    return {"split": name, **{verdict: counts[verdict] for verdict in ("distinct", "unclear", "continuous")}}
 
 
-def faults(name):
+def donor_trials(name, column, rng):
+    """Yield whether one donor's cells of a large type were shifted, and whether `explain` then names the donor."""
     adata = load(name)
-    sound = scgsne.tl.gsne(adata, n_jobs=THREADS, copy=True).obsm["X_gsne"]
-    before = check(adata, sound)
-    flags = before["groups"]["torn"].sum() + before["pairs"][["false_contact", "false_gap"]].to_numpy().sum()
-    tried = before["groups"]["n_cells"].nlargest(GROUPS_TRIED).index
-    found = np.sum([plant(adata, sound, before, group) for group in tried], axis=0)
-    counts = dict(
-        zip(("cut in two", "laid on another", "moved across"), (f"{n} of {len(tried)}" for n in found), strict=True)
-    )
-    return {
-        "data": name,
-        "flags on the default map": int(flags),
-        **counts,
-        "scattered, AUROC": scattered_auroc(adata, sound),
+    points, donors = adata.obsm["X_pca"], pd.Categorical(adata.obs[column])
+    options = {"columns": {column: donors}, "sample_key": column}
+    survey = Survey(points, WORKERS)
+    for kind in adata.obs["label"].value_counts().index[:4]:
+        is_kind = (adata.obs["label"] == kind).to_numpy()
+        yield False, column in Explanation.of(survey, is_kind, None, 0, **options).confounded_by
+        counts = pd.Series(donors[is_kind]).value_counts()
+        shifted = is_kind & (donors == rng.choice(counts.index[counts >= 25]))
+        direction = rng.normal(size=points.shape[1])
+        step = 6 * points[is_kind].std(axis=0).max() * direction / np.linalg.norm(direction)
+        moved = Survey(points + (shifted[:, None] * step).astype(np.float32), WORKERS)
+        yield True, column in Explanation.of(moved, shifted, None, 0, **options).confounded_by
+
+
+def splits():
+    rng, rows = np.random.default_rng(1), []
+    for name, make in GAPLESS.items():
+        verdicts = []
+        for points in (make(n_cells, rng) for n_cells in (300, 1000, 3000)):
+            survey = Survey(points, WORKERS)
+            verdicts += [
+                Explanation.of(survey, *sides, 0).verdict for sides in cuts(points, default_map(cells(points)), rng)
+            ]
+        rows.append(answers(f"cuts through {name}", verdicts))
+    for name in MAJOR_TYPES:
+        survey = Survey((adata := load(name)).obsm["X_pca"], WORKERS)
+        found = {
+            types: Explanation.of(survey, *sides, 0).verdict for types, *sides in type_splits(name, adata.obs["label"])
+        }
+        print(name, {types: verdict for types, verdict in found.items() if verdict != "distinct"})
+        rows.append(answers(f"major types of {name}", found.values()))
+    publish("splits", rows)
+
+    rows = []
+    for name, column in (("kang_donors", "donor"), ("stephenson_pbmc", "batch"), ("hao_pbmc", "batch")):
+        named = pd.DataFrame(donor_trials(name, column, rng)).groupby(0)[1].agg(["sum", "size"])
+        rows.append(
+            {"data": name, "one donor shifted": of(*named.loc[True]), "a type that all share": of(*named.loc[False])}
+        )
+    publish("donors", rows)
+
+
+def rings():
+    sets = {name: lambda _, name=name: load(name) for name in ("malaria_berghei", "braun_ipc_cycle")}
+    for spacing, doublets in ((6, 0), (5, 0), (8, 0.1)):
+        name = f"six clusters, {spacing} SD apart" + f", {doublets:.0%} doublets" * (doublets > 0)
+        sets[name] = lambda seed, shape=(spacing, doublets): cells(
+            ring_of_clusters(*shape, np.random.default_rng(seed))
+        )
+    rows = []
+    for name, make in sets.items():
+        runs = [scgsne.tl.find_loops(make(seed), [], random_state=seed, n_jobs=THREADS, copy=True) for seed in range(3)]
+        counts = {
+            table: " ".join(str(len(run.uns["loops"][table])) for run in runs) for table in ("summary", "unclear")
+        }
+        rows.append({"data": name, "loops, by seed": counts["summary"], "unclear rings": counts["unclear"]})
+    publish("rings", rows)
+
+
+def peak_megabytes(function):
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def costs(adata):
+    """Return the seconds of a map, and the seconds and megabytes of each tool. `explain` gets a patch of 1%."""
+    of_map = timed(lambda: scgsne.tl.gsne(adata, n_jobs=THREADS))[0]
+    distances = np.linalg.norm(adata.obsm["X_gsne"] - adata.obsm["X_gsne"][0], axis=1)
+    patch = distances <= np.quantile(distances, 0.01)
+    tools = {
+        "check_map": lambda: scgsne.tl.check_map(adata, groupby="label", sample_key="batch", n_jobs=THREADS),
+        "explain": lambda: scgsne.tl.explain(adata, patch, sample_key="batch", n_jobs=THREADS),
     }
+    return of_map, {name: (timed(tool)[0], peak_megabytes(tool)) for name, tool in tools.items()}
 
 
-def ask(server, tool, path):
-    print(tool, path, file=server.stdin)
-    return float(server.stdout.readline())
-
-
-def cost(name, servers, path):
-    scgsne.tl.gsne(adata := load(name), n_jobs=THREADS)
-    np.savez(path, points=adata.obsm["X_pca"], embedding=adata.obsm["X_gsne"], labels=adata.obs["label"].cat.codes)
-    row = {"data": name, "cells": f"{adata.n_obs:,}"}
-    for tool in TOOLS:
-        ours, theirs = np.array([[ask(server, tool, path) for server in servers] for _ in range(TURNS[name])]).T
-        row[f"`{tool}`"] = f"{np.median(ours):.1f} s, {np.median(ours / theirs):.2f}"
-    print(row, flush=True)
-    return row
-
-
-def main():
-    if len(sys.argv) == 1:
-        return publish("planted", [faults(name) for name in SETS])
-    with (
-        serve(ROOT, SERVER, *TOOLS) as ours,
-        serve(Path(sys.argv[1]).resolve(), SERVER, *TOOLS) as theirs,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        rows = [cost(name, (ours, theirs), Path(folder) / "cells.npz") for name in sys.argv[2:] or TURNS]
+def time():
+    whole = load("bodenmiller_cytof")
+    order = np.random.default_rng(0).permutation(whole.n_obs)
+    scgsne.tl.explain(scgsne.tl.gsne(whole[order[:8000]], copy=True), np.arange(8000) < 50)  # compiles and imports
+    (_, tenth), (of_map, full) = costs(whole[order[: whole.n_obs // 10]].copy()), costs(whole)
+    rows = [
+        {
+            "tool": f"`{name}`",
+            "seconds": f"{seconds:.1f}",
+            "in maps": f"{seconds / of_map:.2f}",
+            "MB": f"{megabytes:.0f}",
+            "time over a tenth's": f"{seconds / tenth[name][0]:.1f}",
+            "memory over a tenth's": f"{megabytes / tenth[name][1]:.1f}",
+        }
+        for name, (seconds, megabytes) in full.items()
+    ]
     publish("check_cost", rows)
 
 
+def findings():
+    """Draw every island and bridge that is not real on the default maps, to be judged by eye."""
+    figure, axes = plt.subplots(2, 5, figsize=(22, 9), layout="constrained")
+    for name, ax in zip(TEN_SETS, axes.flat, strict=True):
+        adata = load(name)
+        adata.obsm["X_gsne"] = embedding = default_map(adata)
+        scgsne.tl.check_map(adata, groupby="label", n_jobs=THREADS)
+        record = adata.uns["gsne_check"]
+        print(name, *record["findings"], sep="\n  ", flush=True)
+        draw_map(ax, embedding, adata.obs["label"], name)
+        for feature, verdict in pd.concat([record["islands"], record["bridges"]])["verdict"].items():
+            if verdict != "real":
+                centre = np.median(
+                    embedding[record["bridge_cells"].get(feature, adata.obs["gsne_island"] == feature)], axis=0
+                )
+                look = {"marker": "o" if feature in record["islands"].index else "s", "s": 300, "facecolor": "none"}
+                ax.scatter(*centre, edgecolor="red" if verdict == "false" else "black", **look)
+    save_figure(figure, "findings.jpg")
+
+
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (planted, splits, rings, time, findings)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

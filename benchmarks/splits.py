@@ -1,4 +1,4 @@
-"""Cuts through data that have no gap, and the types and donors of real data."""
+"""Cuts through data that have no gap, the major types of real data, and rings that are no cycle."""
 
 import random
 from itertools import combinations
@@ -38,10 +38,10 @@ def in_noise(points, noise, rng):
 
 
 GAPLESS = {
-    "round cloud": lambda n, rng: rng.normal(size=(n, 50)),
-    "long cloud": lambda n, rng: rng.normal(size=(n, 30)) * 0.75 ** np.arange(30),
-    "line": lambda n, rng: in_noise(rng.random((n, 1)), rng.choice([0.001, 0.01, 0.05]), rng),
-    "bent line": lambda n, rng: in_noise(np.sin(rng.uniform(0, 4, (n, 1)) + np.array([0, np.pi / 2])), 0.05, rng),
+    "a round cloud": lambda n, rng: rng.normal(size=(n, 50)),
+    "a long cloud": lambda n, rng: rng.normal(size=(n, 30)) * 0.75 ** np.arange(30),
+    "a line": lambda n, rng: in_noise(rng.random((n, 1)), rng.choice([0.001, 0.01, 0.05]), rng),
+    "a bent line": lambda n, rng: in_noise(np.sin(rng.uniform(0, 4, (n, 1)) + np.array([0, np.pi / 2])), 0.05, rng),
     "counts of one type": one_type,
 }
 
@@ -53,19 +53,18 @@ def leiden(points):
 
 
 def cuts(points, embedding, rng):
-    """Yield how each cut was made, and its two sides. The second may be None, for the surroundings."""
-    for source, how in ((points, "by hand"), (embedding, "by the map")):
-        along = source @ rng.normal(size=source.shape[1]) if how == "by the map" else source[:, 0]
-        yield how, along > np.median(along), along <= np.median(along)
-        yield how, along > np.quantile(along, 0.9), None
-        yield how, along > np.quantile(along, 0.7), along < np.quantile(along, 0.3)
+    """Yield the two sides of cuts by hand, on the map and by Leiden. None stands for the surroundings."""
+    for source, along in ((points, points[:, 0]), (embedding, embedding @ rng.normal(size=2))):
+        yield along > np.median(along), along <= np.median(along)
+        yield along > np.quantile(along, 0.9), None
+        yield along > np.quantile(along, 0.7), along < np.quantile(along, 0.3)
         distances = np.linalg.norm(source - source[rng.integers(len(source))], axis=1)
-        yield how, distances < np.sort(distances)[40], None
+        yield distances < np.sort(distances)[40], None
     clusters = leiden(points)
     for _ in range(3):
         first, second = rng.choice(np.flatnonzero(np.bincount(clusters) >= 10), 2, replace=False)
-        yield "by Leiden", clusters == first, clusters == second
-        yield "by Leiden", clusters == first, None
+        yield clusters == first, clusters == second
+        yield clusters == first, None
 
 
 def type_splits(name, labels):
@@ -73,3 +72,11 @@ def type_splits(name, labels):
     masks = {kind: labels.isin(own).to_numpy() for kind, own in MAJOR_TYPES[name].items()}
     yield from ((f"{first} and {second}", masks[first], masks[second]) for first, second in combinations(masks, 2))
     yield from ((kind, mask, None) for kind, mask in masks.items() if kind not in ("CD4 T", "NK"))
+
+
+def ring_of_clusters(spacing, doublet_share, rng):
+    """Six Gaussian clusters around an empty space, with doublets between those that stand side by side."""
+    corners = spacing * np.column_stack([np.cos(turns := np.arange(7) * np.pi / 3), np.sin(turns)])
+    cluster = rng.integers(6, size=1500)
+    shares = (rng.random((1500, 1)) < doublet_share) * rng.uniform(0.25, 0.75, (1500, 1))
+    return in_noise((1 - shares) * corners[cluster] + shares * corners[cluster + 1], 1, rng)

@@ -20,6 +20,7 @@ _LEAST_CELLS, _CROWD = 4, 15
 _WALKED_STEPS, _LEAST_WALKED, _MINGLED = 6, 8, 0.3  # the cells that each walk must reach, and the share that both do
 _TRAIL_LINKS = 12  # at most, of 14: the other neighbours of a cell on a trail are out of its reach
 _TRAIL_STEPS = 6
+_TURNED_LINKS = 1000
 _STRANGER_SHARE = 0.25
 
 Sides = tuple[np.ndarray, np.ndarray]
@@ -36,7 +37,24 @@ class Bridge:
         return np.concatenate(self.sides)
 
 
-def unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> np.ndarray:
+def find_bridges(survey: Survey, drawn: Survey, picture: Picture) -> tuple[list[Bridge], float]:
+    """Return the seams and necks, the widest first, and the share of all cells that are drawn among strangers."""
+    unfounded = _unfounded_links(survey, drawn, picture)
+    seams = _Seams(survey, np.array([picture.first, picture.second]), unfounded)
+    # Every map of a cloud has small folds, which are not worth a row.
+    found = [sides for sides in seams.between_parts() if sum(map(len, sides)) >= _LEAST_CELLS]
+    found += [sides for sides in seams.folds() if _is_visible(*sides)]
+    bridges, is_listed = [], np.zeros(len(picture.lobe), bool)
+    for sides in sorted(found, key=lambda sides: -sum(map(len, sides))):
+        # A small seam that shares cells with a larger one is the same place.
+        if min(map(len, sides)) >= _LEAST_PART or not is_listed[np.concatenate(sides)].any():
+            bridges.append(Bridge(sides, edges_across(survey, *sides), "false" if _is_visible(*sides) else "unclear"))
+            is_listed[bridges[-1].cells] = True
+    bridges += _necks(survey, picture, unfounded, set(picture.lobe[is_listed]))
+    return sorted(bridges, key=lambda bridge: -len(bridge.cells)), _among_strangers(picture, unfounded, bridges)
+
+
+def _unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> np.ndarray:
     """Mark the pairs of cells that touch on the map, but lie in parts of the data that do not.
 
     Single cells are too noisy to say so. Their communities are not, and one doublet does not join two of those.
@@ -56,29 +74,17 @@ def unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> np.ndarr
     n_within = len(picture.first) - np.array([len(links) for links in beyond])
     links = beyond[max(int(np.argmax(n_within >= _USUAL_LINKS * n_within[-1])), 1)]
 
+    for known in community.astype(np.int32)[survey.nearest.T]:  # a cell may have neighbours where its community has few
+        links = links[
+            (known[picture.first[links]] != ends[1][links]) & (known[picture.second[links]] != ends[0][links])
+        ]
     first, second = picture.first[links], picture.second[links]
-    is_known = (community[survey.nearest[first]] == community[second, None]).any(axis=1)
-    is_known |= (community[survey.nearest[second]] == community[first, None]).any(axis=1)
     in_data, on_map = (side.lengths_to(second[:, None], first)[:, 0] / side.size for side in (survey, drawn))
     reach = survey.lengths.max(axis=1) / survey.size
     is_far = in_data > np.hypot(np.maximum(reach[first], reach[second]), _OUT_OF_SCALE * on_map) + ROUNDING
     unfounded = np.zeros(len(picture.first), bool)
-    unfounded[links[is_far & ~is_known]] = True
+    unfounded[links[is_far]] = True
     return unfounded
-
-
-def find_bridges(survey: Survey, picture: Picture, unfounded: np.ndarray) -> list[Bridge]:
-    """Return the seams that the data do not have, and then the other necks between lobes."""
-    seams = _Seams(survey, np.array([picture.first, picture.second]), unfounded)
-    # Every map of a cloud has small folds, which are not worth a row.
-    found = [sides for sides in seams.between_parts() if sum(map(len, sides)) >= _LEAST_CELLS]
-    found += [sides for sides in seams.folds() if _is_visible(*sides)]
-    bridges, is_listed = [], np.zeros(len(picture.lobe), bool)
-    for sides in sorted(found, key=lambda sides: -sum(map(len, sides))):
-        if not all(is_listed[side].any() for side in sides):  # the same place, seen from a smaller piece
-            bridges.append(Bridge(sides, edges_across(survey, *sides), "false" if _is_visible(*sides) else "unclear"))
-            is_listed[bridges[-1].cells] = True
-    return bridges + list(_necks(survey, picture, unfounded, set(picture.lobe[is_listed])))
 
 
 def _is_visible(first: np.ndarray, second: np.ndarray) -> bool:
@@ -144,8 +150,9 @@ def _is_barrier(steps: sparse.csr_array, sides: Sides) -> bool:
     starts = np.repeat(1 / sizes.clip(1), sizes), np.concatenate(sides), [0, *sizes.cumsum()]
     walks = sparse.csr_array(starts, (2, steps.shape[0]))
     for _ in range(_WALKED_STEPS):
-        walks = walks @ steps
-    return bool(np.diff(walks.indptr).min() >= _LEAST_WALKED and walks[[0]].minimum(walks[[1]]).sum() <= _MINGLED)
+        if (walks := walks @ steps)[[0]].minimum(walks[[1]]).sum() > _MINGLED:  # and more with each step
+            return False
+    return bool(np.diff(walks.indptr).min() >= _LEAST_WALKED)
 
 
 def _graph(n_cells: int, links: np.ndarray) -> sparse.csr_array:
@@ -155,12 +162,15 @@ def _graph(n_cells: int, links: np.ndarray) -> sparse.csr_array:
 
 def _two_sides(survey: Survey, links: np.ndarray) -> Sides:
     """Turn all links to face one way in the data, and return their two ends."""
-    steps = survey.points[links[1]] - survey.points[links[0]].astype(np.float64)
-    links = np.where(np.einsum("ij,j->i", steps, steps[np.square(steps).sum(axis=1).argmax()]) > 0, links, links[::-1])
-    return np.unique(links[0]), np.setdiff1d(links[1], links[0])
+    cells, ends = np.unique(links, return_inverse=True)
+    points = survey.points[cells].astype(np.float64)
+    steps = np.subtract(*points[ends[:, :: 1 + links.shape[1] // _TURNED_LINKS]])
+    along = np.einsum("ij,j->i", points, steps[np.square(steps).sum(axis=1).argmax()])
+    is_first = np.bincount(np.where(along[ends[0]] < along[ends[1]], *ends), minlength=len(cells)) > 0
+    return cells[is_first], cells[~is_first]
 
 
-def among_strangers(picture: Picture, unfounded: np.ndarray, bridges: Iterable[Bridge]) -> float:
+def _among_strangers(picture: Picture, unfounded: np.ndarray, bridges: Iterable[Bridge]) -> float:
     """Return the share of all cells that lie at a false bridge, with many of their links across it."""
     ends, n_cells = np.append(picture.first, picture.second), len(picture.island)
     n_links, n_unfounded = (np.bincount(ends, weights, n_cells) for weights in (None, np.tile(unfounded, 2)))

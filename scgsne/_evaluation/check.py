@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import pdist
 
-from .bridges import Bridge, among_strangers, find_bridges, unfounded_links
+from .._fast.runtime.workers import Once
+from .bridges import Bridge, find_bridges
 from .confounders import n_samples_seen, sole_sample
 from .contacts import STRETCHED_SHARE, TOUCHING_EDGES, Contacts, entries, members, shortest_lines, tally
 from .islands import Islands
@@ -58,12 +59,16 @@ class MapCheck:
         labels = survey.clusters(seed) if labels is None else labels
         lengths = drawn.lengths_to(survey.nearest)  # of the data's edges, on the map
         radii, is_stretched = Radii.of(survey, drawn, lengths), stretched_edges(drawn, lengths)
-        local, global_ = local_trust(drawn, radii, seed), global_trust(survey.points, embedding, seed, survey.workers)
-
         picture = Picture.of(drawn)
-        islands = Islands.judge(survey, drawn, picture, is_stretched, seed)
-        unfounded = unfounded_links(survey, drawn, picture)
-        found = sorted(find_bridges(survey, picture, unfounded), key=lambda bridge: -len(bridge.cells))
+
+        def cells_and_islands() -> tuple[np.ndarray, np.ndarray, Islands]:
+            scores = local_trust(drawn, radii, seed), global_trust(survey.points, embedding, seed, survey.workers)
+            return *scores, Islands.judge(survey, drawn, picture, is_stretched, seed)
+
+        # Most of the search for bridges runs on one thread, so the rest runs beside it.
+        bridging, rest = Once(lambda: find_bridges(survey, drawn, picture)), Once(cells_and_islands)
+        survey.workers.run([bridging, rest])
+        (found, among_strangers), (local, global_, islands) = bridging(), rest()
         bridges = {f"bridge{number}": bridge for number, bridge in enumerate(found, 1)}
         island = pd.Categorical.from_codes(islands.of_cell, [f"island{n + 1}" for n in range(len(islands.verdicts))])
 
@@ -96,7 +101,7 @@ class MapCheck:
             labels=labels,
             local=local,
             global_=global_,
-            among_strangers=among_strangers(picture, unfounded, found),
+            among_strangers=among_strangers,
             island=island,
             islands=_island_table(islands, island.categories, labels, samples),
             bridges=_bridge_table(bridges, island, labels),

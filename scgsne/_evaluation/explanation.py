@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .border import surroundings, valley_between
-from .bridges import find_bridges, unfounded_links
+from .bridges import find_bridges
 from .confounders import accounts_for, n_samples_seen, sample_table, sole_sample
 from .contacts import TOUCHING_EDGES, edges_across
 from .genes import Expression, telling_genes
@@ -163,7 +163,7 @@ def _drawn_as(survey: Survey, embedding: np.ndarray, cells: np.ndarray, versus: 
     """Return a key of `_DRAWN`. A false bridge counts if it leads from the cells to any of their `rivals`."""
     picture = Picture.of(drawn := Survey(embedding, survey.workers))
     if np.intersect1d(picture.island[cells], picture.island[rivals]).size:
-        for bridge in find_bridges(survey, picture, unfounded_links(survey, drawn, picture)):
+        for bridge in find_bridges(survey, drawn, picture)[0]:
             ways = (bridge.sides, bridge.sides[::-1]) if bridge.verdict == "false" else ()
             if any(min(cells[near].mean(), rivals[far].mean()) > 0.5 for near, far in ways):
                 return "bridge"

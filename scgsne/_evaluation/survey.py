@@ -20,6 +20,7 @@ _MOST_RESAMPLED_CELLS = 5000
 _ROUNDS = 8
 _NEIGHBORS = 14  # what sc.pp.neighbors stores
 _CLUSTERS, _LEAST_CELLS_EACH = 15, 50
+_FEW_CELLS = 30_000  # whose search takes about a second
 _FEW_COPIES = 0.01
 _VOTES, _LEAST_COMMUNITY = 6, 10
 MAP_DIMENSIONS = 3  # at most
@@ -109,14 +110,28 @@ class Survey:
         self._populations: dict[tuple[int, int, int], list[Populations]] = {}
         self._clusters: dict[int, pd.Categorical] = {}
 
+    @classmethod
+    def quick(cls, points: np.ndarray, workers: Workers, stored: np.ndarray | None = None) -> Self:
+        """For checks that count edges, and do not miss a few. On many cells, `stored` neighbours or a draft serve."""
+        survey = cls(points, workers)
+        if len(points) > _FEW_CELLS and points.shape[1] > MAP_DIMENSIONS:
+            if stored is None or stored.shape[1] < _NEIGHBORS:
+                stored = survey._searched(is_draft=True)
+            survey.nearest = stored[:, :_NEIGHBORS]
+        return survey
+
     @cached_property
     def nearest(self) -> np.ndarray:
         """A row of neighbours a cell. Where the search found too few, the cell itself fills the row."""
         cells = np.arange(len(self.points), dtype=np.int32)
         if self.points.shape[1] <= MAP_DIMENSIONS:
             return nearest_on_map(self.points, cells, min(_NEIGHBORS, len(cells) - 1), 0, self.workers)
-        indices, squared = nearest_cells(self.points, min(_NEIGHBORS, len(cells) - 1), self.workers)
-        return np.where(np.isfinite(squared), indices, cells[:, None])
+        return self._searched(is_draft=False)
+
+    def _searched(self, *, is_draft: bool) -> np.ndarray:
+        count = min(_NEIGHBORS, len(self.points) - 1)
+        indices, squared = nearest_cells(self.points, count, self.workers, is_draft=is_draft)
+        return np.where(np.isfinite(squared), indices, np.arange(len(indices), dtype=np.int32)[:, None])
 
     @cached_property
     def nearest_in_half(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from .. import _scanpy
 from .._adata.accessors import plain_key
 from .._adata.read.catalog import Catalog
 from .._adata.read.maps import Comparison, masked_rows, read_groups
-from .._adata.read.selection import read_samples
+from .._adata.read.selection import plain_neighbors, read_samples
 from .._adata.read.source import Request
 from .._adata.store.output import Output
 from .._adata.store.records import as_key
@@ -116,7 +116,8 @@ def check_map(
     with Workers(n_jobs) as workers:
         given = Comparison.read(adata, maps, Request(use_rep, n_pcs, neighbors_key), rows, workers)
         _scanpy.info(f"checking {basis!r} against {given.source.representation}")
-        check = MapCheck.run(Survey(given.data, workers), given.maps[basis], labels, seed, samples)
+        survey = Survey.quick(given.data, workers, plain_neighbors(given.source))
+        check = MapCheck.run(survey, given.maps[basis], labels, seed, samples)
 
     sentences = map_findings(check)
     scores = {f"{stem}_local": check.local, f"{stem}_global": check.global_}

@@ -9,7 +9,7 @@ from .._adata.accessors import plain_key
 from .._adata.read.catalog import Catalog
 from .._adata.read.colors import GeneSource, color_names
 from .._adata.read.maps import Comparison
-from .._adata.read.selection import expression_reader, read_column, read_samples, read_selection
+from .._adata.read.selection import expression_reader, plain_neighbors, read_column, read_samples, read_selection
 from .._adata.read.source import Request
 from .._checks import RandomState, as_seed, require_variation
 from .._errors import InputError
@@ -111,12 +111,12 @@ def explain(
                 raise InputError(
                     f"`uncorrected` names {data.name}, the data themselves. Name the integrated data in `use_rep`."
                 )
-            unchanged = Survey(before.measured_by(data.metric).read(), workers)
-            require_variation(unchanged.points, before.name)
+            require_variation(points := before.measured_by(data.metric).read(), before.name)
+            unchanged = Survey.quick(points, workers)
         _scanpy.info(f"explaining {own.sum():,} cells by {data}")
         name, embedding = next(iter(given.maps.items()), ("", None))
         return Explanation.of(
-            Survey(given.data, workers),
+            Survey.quick(given.data, workers, plain_neighbors(given.source)),
             own,
             other,
             seed,

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import scgsne
 from scgsne import InputError
 
-from ..helpers import cells, real_data, saved_and_read, untouched
+from ..helpers import cells, real_data, saved_and_read, untouched, with_graph
 
 # "a" borders on "b". "twins" is one label for two populations.
 CENTRES = [("a", 0, 0), ("b", 3, 0), ("$c_$", 16, 2), ("d", 2, 17), ("twins", 18, 18), ("twins", -12, 9)]
@@ -79,6 +79,24 @@ def test_a_cluster_laid_on_a_distant_one(planted):
     move(planted, (planted.obs["type"] == "d").to_numpy(), "$c_$", "$c_$")
     assert faults(record := check(planted)) == {("false_contact", "$c_$", "d")}
     assert record["among_strangers"] == pytest.approx(2 / 6, abs=0.05)
+
+
+def test_three_clusters_on_one_spot_all_touch_falsely():
+    adata = sound()
+    for rows in (np.r_[600:800], np.r_[800:1000]):
+        move(adata, rows, "$c_$", "$c_$")
+    pairs = [("$c_$", "d"), ("$c_$", "twins"), ("d", "twins")]
+    assert faults(check(adata)) == {("false_contact", *pair) for pair in pairs}
+
+
+def test_many_cells_are_checked_by_their_stored_graph_or_a_draft(monkeypatch):
+    monkeypatch.setattr("scgsne._evaluation.survey._FEW_CELLS", 1000)
+    adata = sound()
+    move(adata, (adata.obs["type"] == "d").to_numpy(), "$c_$", "$c_$")
+    drafted = check(adata)
+    monkeypatch.setattr("scgsne._evaluation.survey.nearest_cells", None)
+    stored = check(with_graph(adata, adata.obsm["X_pca"], use_rep="X_pca"))
+    assert faults(drafted) == faults(stored) == {("false_contact", "$c_$", "d")}
 
 
 def test_a_cluster_moved_across_the_map(planted):

@@ -15,6 +15,7 @@ from .. import has_x, is_mudata
 from ..accessors import plain_key
 from .colors import GeneSource
 from .maps import read_groups
+from .source import Source
 
 _MOST_LISTED = 30
 _TARGET_SUM = 10_000
@@ -30,6 +31,15 @@ def read_samples(obs: pd.DataFrame, key: Any, rows: np.ndarray | None = None) ->
             "`sample_key` must name a column of donors or samples."
         )
     return read_groups(obs, key, rows, count)
+
+
+def plain_neighbors(source: Source) -> np.ndarray | None:
+    """Return the whole columns of the stored graph, if it has what a search of the representation would find."""
+    graph, edges = source.graph, source.edges
+    if graph is None or edges is None or graph.integration or graph.is_precomputed or source.warning:
+        return None
+    is_alike = graph.metric == source.representation.metric
+    return edges.indices[:, np.isfinite(edges.lengths).all(axis=0)] if is_alike else None
 
 
 def read_column(obs: pd.DataFrame, key: Any) -> pd.Categorical | np.ndarray:
