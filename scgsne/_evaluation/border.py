@@ -16,6 +16,8 @@ from .valley import Valley
 _FOLLOWED_SHARE, _LEAST_FOLLOWED, _LEAST_STEPS = 0.4, 100, 3
 _LEAST_SURROUNDINGS = 50
 _LEAST_EDGES, _SOUGHT_CELLS, _NEAREST_PAIRS = 10, 200, 20
+# So few cells may be too spread out to form a peak. That joins them to nothing if they receive so few of their edges.
+_FEW_CELLS, _ALOOF = 50, 0.1
 _LABEL_WEIGHT = 4  # edges that a cut must spare to put one cell on the wrong side
 _KEPT_SHARE = 0.8
 
@@ -51,7 +53,12 @@ def valley_at_border(survey: Survey, first: np.ndarray, second: np.ndarray, seed
         # A few strays have many edges across, but nothing behind them.
         ends = ends[:, at_ends == (np.bincount(at_ends) * np.bincount(parts).clip(max=count)).argmax()]
     near, far = (followed(survey, own, side, count, _LEAST_STEPS) for own, side in zip(ends, sides, strict=True))
-    return Valley.between(survey.points, near, far, seed)
+    valley, (fewer, more) = Valley.between(survey.points, near, far, seed), sorted((near, far), key=len)
+    if valley.verdict == "continuous" and len(fewer) < _FEW_CELLS:
+        received = np.isin(survey.nearest[more], fewer).sum()
+        if received < _ALOOF * survey.nearest[fewer].size:
+            return replace(valley, floor=np.nan, verdict="unclear")
+    return valley
 
 
 def _divided(survey: Survey, first: np.ndarray, second: np.ndarray) -> np.ndarray:

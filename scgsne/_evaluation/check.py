@@ -120,7 +120,7 @@ def _involved(labels: pd.Categorical, cells: np.ndarray) -> np.ndarray:
     """Return the codes of the groups that make up these cells, the commonest first."""
     counts = np.bincount(labels.codes[cells].astype(np.intp) + 1, minlength=len(labels.categories) + 1)[1:]
     order = np.argsort(-counts, kind="stable")
-    return order[counts[order] >= max(min(_INVOLVED_SHARE * len(cells), counts.max()), 1)]
+    return order[counts[order] >= np.minimum(_INVOLVED_SHARE * len(cells), counts.max()).clip(1)]
 
 
 def _named(labels: pd.Categorical, cells: np.ndarray, most: int = _MOST_NAMED) -> str:

@@ -78,10 +78,10 @@ def map_findings(check: MapCheck) -> list[str]:
         sentences.append(
             f"{check.among_strangers:.0%} of the cells are drawn among cells that the data keep apart from them."
         )
-    n_cells = len(check.local)
     if strays := int((check.local < LOW_LOCAL).sum()):
+        n_cells, (verb, whose) = len(check.local), ("lies", "its") if strays == 1 else ("lie", "their")
         sentences.append(
-            f"Of {n_cells:,} cells, {strays:,} lie far from their neighbours (a local score under {LOW_LOCAL})."
+            f"Of {n_cells:,} cells, {strays:,} {verb} far from {whose} neighbours (a local score under {LOW_LOCAL})."
         )
     return sentences
 

@@ -73,7 +73,8 @@ def _valleys_along(survey: Survey, angles: np.ndarray, seed: int) -> pd.Series:
     while np.isfinite(passing[narrowest := passing.argmin()]):
         spans = [(narrowest + np.arange(1 - reach, 1 + reach)) % n_cells for reach in reaches]
         passing[spans[0]] = np.inf
-        valleys = [Valley.between(survey.points, *np.split(in_order[span], 2), seed=seed) for span in spans]
+        sides = [np.split(in_order[span], 2) for span in spans]
+        valleys = [Valley.between(survey.points, before, after, seed) for before, after in sides]
         if found := [valley.floor for valley in valleys if valley.verdict == "distinct"]:
             floors[narrowest / n_cells] = min(found)
     return pd.Series(floors, dtype=float).sort_index()

@@ -87,9 +87,9 @@ def _draw_axis(panel: Any, explanation: Explanation) -> None:
     from matplotlib.patches import Patch
 
     places = explanation.axis
-    shown = [(places[mask[places.index]], *look) for mask, *look in _sides(explanation) if mask[places.index].any()]
-    low, high = np.array([side.quantile([0.01, 0.99]) for side, *_ in shown]).T
-    values, colors, _ = zip(*shown, strict=True)
+    shown = [side for side in _sides(explanation) if side[0][places.index].any()]
+    values, colors = [places[mask[places.index]] for mask, _, _ in shown], [color for _, color, _ in shown]
+    low, high = np.array([side.quantile([0.01, 0.99]) for side in values]).T
     # Stacked, since only the sum of the sides can show a valley: any cut parts their colours.
     bins = int(np.clip(2 * len(places) ** 0.5, 10, _BINS))
     counts = panel.hist(values, bins, range=(low.min(), high.max()), stacked=True, color=colors)[0]

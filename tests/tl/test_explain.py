@@ -91,6 +91,10 @@ def test_a_rare_type_between_two_others_is_distinct(n_rare, n_dimensions, judge)
     assert judge(points, centres == 0).verdict == judge(points, centres == 0, centres != 0).verdict == "distinct"
 
 
+def test_a_few_diffuse_cells_are_not_called_continuous(judge, pbmc):
+    assert judge(pbmc.obsm["X_pca"], (pbmc.obs["bulk_labels"] == "CD34+").to_numpy()).verdict != "continuous"
+
+
 def test_a_few_wrong_labels_hide_no_valley_and_random_ones_show_none(judge):
     adata, rng = three_types(size=300), np.random.default_rng(0)
     chosen = (adata.obs["type"] == "a").to_numpy() ^ (rng.random(900) < 0.05)

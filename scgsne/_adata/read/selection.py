@@ -135,7 +135,7 @@ def expression_reader(adata: AnnData, genes: GeneSource) -> Callable[[np.ndarray
         names = pd.Index(np.where(symbols.isna(), names, symbols))
 
     def read(rows: np.ndarray) -> pd.DataFrame:
-        values = in_memory((holder.X if genes.layer is None else adata.layers[genes.layer])[rows])
+        values = in_memory((holder.X if genes.layer is None else holder.layers[genes.layer])[rows])
         values = np.nan_to_num(np.asarray(values.toarray() if sparse.issparse(values) else values, np.float32))
         if values.min() >= 0 and np.array_equal(
             values, values.round()
