@@ -20,7 +20,7 @@ from ._method.inputs.start import Start, given_start
 from ._method.problem import Graph, Problem
 from ._method.projector import Projector
 from ._method.settings import Settings, as_lam_or_auto
-from ._migrate import raised_estimator
+from ._migrate import FORMAT_VERSION, raised_estimator
 from ._regimes import MAX_EXACT_CELLS
 
 
@@ -67,10 +67,11 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         denoise: bool | None = None,
         tension: float | None = None,
         density: float = 0,
-        exaggeration: float = 1,
+        exaggeration: float | None = None,
+        pressure: float | None = None,
         floor: float | Literal["auto", "fit"] | None = None,
         rescale: bool = True,
-        clip_quantile: float | None = 0.82,
+        clip_quantile: float | None = 0.88,
         init: str | np.ndarray = "pca",
         n_iter: int | None = None,
         early_exaggeration: float = 4,
@@ -89,6 +90,7 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.tension = tension
         self.density = density
         self.exaggeration = exaggeration
+        self.pressure = pressure
         self.floor = floor
         self.rescale = rescale
         self.clip_quantile = clip_quantile
@@ -159,7 +161,10 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             require_distances(values, square=False)
         points = _coordinates(values, *self._space)
         with Workers(self.n_jobs) as workers:
-            return Projector(*self._reference, workers).place(points, workers).positions
+            return Projector(*self._reference, workers).positions(points, workers)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"format_version": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(raised_estimator(state))

@@ -45,6 +45,8 @@ def raised_record(record: Mapping[str, Any]) -> Mapping[str, Any]:
         raised["model"] = {"unit": 1.0, **record["model"]}
     elif kind == "topology":
         raised.setdefault("inputs", {"matrices": {}})
+    elif kind == "sweep":
+        raised["summary"] = record["summary"].assign(trustworthiness=math.nan, trustworthiness_se=math.nan)
     elif kind == "check":
         unchecked = pd.DataFrame({"verdict": pd.Series([], dtype=object)})
         raised |= {"islands": unchecked, "bridges": unchecked, "bridge_cells": {}}

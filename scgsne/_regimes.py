@@ -4,7 +4,7 @@
 FEW_CELLS = 300
 # Up to here forces are summed over all pairs, by the map's axes. A mesh is quicker from 1,000, but by under 0.2 s.
 ALL_PAIRS_CELLS = {2: 1_500, 3: 2_000}
-# Below this, tension fades with the cube of the cells. All their edges are long, and it would only shrink the clusters.
+# Below this, tension and the default exaggeration fade. All edges are long, and they would only shrink the clusters.
 TAUT_CELLS = 2_000
 # Up to here neighbours are found exactly, by one matrix product.
 EXACT_SEARCH_CELLS = 4_096
@@ -12,9 +12,13 @@ EXACT_SEARCH_CELLS = 4_096
 ONE_THREAD_CELLS = 4_096
 # Up to here Z is summed over all pairs, and method="exact" is allowed: a matrix of all pairs takes 400 MB.
 MAX_EXACT_CELLS = 10_000
+# Below this, pressure fades with the root of the cells, for it would only shed the stray cells of a small map as dust.
+PRESSED_CELLS = 10_000
+# Past about this, the default exaggeration grows.
+EXAGGERATED_CELLS = 33_000
 # From here cells are stored beside their neighbours in the graph. Fewer fit the cache in any order.
 REORDERED_CELLS = 30_000
-# From here a map begins on a sketch. All cells run three fifths of the iterations at first, and a quarter from 70,000.
+# From here a map begins on a sketch. All cells run three fifths of the iterations at first, and 30% from 60,000.
 SKETCHED_CELLS = 30_000
 # Past this, the principal axes of the long distances come from a sample of so many cells.
 PCA_CELLS = 50_000

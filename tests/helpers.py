@@ -18,7 +18,16 @@ from . import oracle
 DATA = Path(os.environ.get("SCGSNE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
-BARE = {"n_neighbors": 14, "denoise": False, "tension": 0, "floor": 1, "clip_quantile": 0.95}
+BARE = {
+    "n_neighbors": 14,
+    "perplexity": 7,
+    "exaggeration": 1,
+    "pressure": 0,
+    "denoise": False,
+    "tension": 0,
+    "floor": 1,
+    "clip_quantile": 0.95,
+}
 
 
 def real_data(name):

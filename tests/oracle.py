@@ -5,7 +5,7 @@ from scipy.optimize import brentq, minimize
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import spearmanr, zscore
 
-CLIP_QUANTILE = 0.82
+CLIP_QUANTILE = 0.88
 
 
 def squared(points):
@@ -52,7 +52,7 @@ def denoised(p, points):
     shares /= shares.sum(axis=1, keepdims=True)
     move = min(1, len(p) / 300)
     step = move * shares + (1 - move) * np.eye(len(p))
-    return step @ step @ points
+    return step @ points
 
 
 def tension(p, embedding):
@@ -62,7 +62,13 @@ def tension(p, embedding):
     trust = (2 * np.floor(255 * overlap + 0.5) / 255) ** 4  # it is kept in a byte
     u = squared(embedding) / pdist(embedding, "sqeuclidean").mean()
     g = u**2 / (u + 0.3)
-    return 1200 * 0.004 * np.arctan((normalized(edges) * trust * g / (1 + g / 0.05)).sum() / 0.004)
+    return 1320 * 0.008 * np.arctan((normalized(edges) * trust * g / (1 + g / 0.05)).sum() / 0.008)
+
+
+def crowding(embedding, dot):
+    """Pressure's value."""
+    variance = dot**2 * pdist(embedding, "sqeuclidean").mean()
+    return np.log(np.exp(-squared(embedding) / (2 * variance)).sum() / len(embedding))
 
 
 def density(p, points, embedding):
@@ -72,7 +78,7 @@ def density(p, points, embedding):
     targets = zscore(np.clip((in_data - middle) / ((high - low) / 2), -4, 4))
     w = (p > 0) / (1 + squared(embedding))
     on_map = np.log(((w * squared(embedding)).sum(axis=1) + 0.01) / w.sum(axis=1))
-    return 0.45 * (1 - np.mean(targets * on_map) / np.sqrt(on_map.var() + 0.1))
+    return 0.3 * (1 - np.mean(targets * on_map) / np.sqrt(on_map.var() + 0.1))
 
 
 def anchor(old, embedding):

@@ -101,9 +101,9 @@ def test_each_flag_reaches_the_map(adata):
 
 
 def test_the_flags_of_the_cost():
-    flags = "--no-denoise --tension 0.5 --exaggeration 2 --density 1"
+    flags = "--no-denoise --tension 0.5 --exaggeration 2 --pressure 0.5 --density 1"
     options = parse_arguments([*QUICKLY[:3], *flags.split()]).options
-    assert options == {"denoise": False, "tension": 0.5, "exaggeration": 2, "density": 1}
+    assert options == {"denoise": False, "tension": 0.5, "exaggeration": 2, "pressure": 0.5, "density": 1}
     assert options.keys() <= inspect.signature(scgsne.tl.gsne).parameters.keys()
 
 

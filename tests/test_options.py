@@ -36,6 +36,7 @@ OPTIONS = {
     "tension": (0, {}),
     "density": (1, {}),
     "exaggeration": (4, {}),
+    "pressure": (0, {}),
     "floor": (50, {}),
     "rescale": (False, {"use_rep": "tiny"}),
     "clip_quantile": (0.5, {}),

@@ -34,6 +34,7 @@ _MAP_OPTIONS: dict[str, tuple[str, Callable[[str], Any], str, str]] = {
     "floor": ("--floor", _number_or("auto", "fit"), "NUMBER", "the constant of the global term, 'auto' or 'fit'"),
     "tension": ("--tension", float, "NUMBER", "how strongly neighbours resist being torn apart"),
     "density": ("--density", float, "NUMBER", "how far a cluster's area shows its spread; 1 is usual"),
+    "pressure": ("--pressure", float, "NUMBER", "keeps cells from crowding, as UMAP's min_dist does; 0 turns it off"),
     "exaggeration": ("--exaggeration", float, "NUMBER", "multiplies the attraction between neighbours"),
     "early_exaggeration": ("--early-exaggeration", float, "NUMBER", "the same, for the first iterations"),
     "n_components": ("--n-components", int, "N", "the number of axes of the map, 2 or 3"),

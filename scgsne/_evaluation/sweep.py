@@ -16,7 +16,7 @@ from .judge import Judge, SamplingPlan, Verdict, score_table, standard_error
 from .survey import Survey
 
 DEFAULT_LAMS = (0.0, 1.0, 2.5, 5.0, 10.0)
-LEAST_RECALL_SHARE = 0.9  # of the recall at λ = 0
+MOST_TRUST_LOST = 0.02  # against λ = 0. Real data lose up to 0.01 at λ ≤ 10, and reach this at about 300
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ def sweep(
 
 
 def recommend_lam(scores: Mapping[float, Mapping[str, np.ndarray]]) -> float:
-    """Among the λ that keep recall, return the smallest within one paired standard error of the lowest RTD."""
-    least_recall = LEAST_RECALL_SHARE * scores[0]["recall"].mean()
-    rtds = {lam: score["rtd"] for lam, score in scores.items() if score["recall"].mean() >= least_recall}
+    """Among the λ that keep neighbourhoods, return the smallest within one paired standard error of the lowest RTD."""
+    least = scores[0]["trustworthiness"].mean() - MOST_TRUST_LOST
+    rtds = {lam: score["rtd"] for lam, score in scores.items() if score["trustworthiness"].mean() >= least}
     lowest = min(rtds.values(), key=np.mean)
     return min(lam for lam, rtd in rtds.items() if np.mean(rtd - lowest) <= np.nan_to_num(standard_error(rtd - lowest)))
 

@@ -75,7 +75,9 @@ def is_collapsed(fit: Fit) -> bool:
     model = fit.model
     crowding = model.z / len(fit.embedding) / model.perplexity
     is_blob = crowding > _MOST_CROWDING and _width(fit) < _LEAST_WIDTH / model.exaggeration**2
-    return bool(is_blob and model.lam > 0 and fit.settings.n_iter >= _LEAST_ITERATIONS)
+    # Exaggeration alone draws featureless data as one small, even cloud, which is their true picture.
+    is_lams_doing = model.lam > 0 and (model.exaggeration == 1 or not isinstance(fit.settings.floor, str))
+    return bool(is_blob and is_lams_doing and fit.settings.n_iter >= _LEAST_ITERATIONS)
 
 
 def warn_if_collapsed(fit: Fit) -> None:

@@ -9,7 +9,7 @@ from .inputs.preparation import Preparation
 
 @dataclass(frozen=True)
 class Model:
-    """With the reference cells and their map, all that placing a new cell needs. Old pickles lack the last fields."""
+    """With the reference cells and their map, all that placing a new cell needs."""
 
     lam: float
     perplexity: float

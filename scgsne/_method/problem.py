@@ -19,7 +19,6 @@ from .inputs.radii import log_radii
 from .inputs.start import Start
 from .settings import Settings
 
-_DENOISING_PASSES = 2
 _SAMPLED_PAIRS = 10_000
 
 
@@ -67,10 +66,9 @@ class Problem:
         )
         if settings.denoise:
             points = points if settings.clip_quantile is None else without_wild_cells(points, workers)
-            for _ in range(_DENOISING_PASSES):
-                points = average_along(affinities, points, workers)
+            points = average_along(affinities, points, workers)  # a second pass leaves a third more specks
         long_distances = LongDistances(points, Preparation.fit(points, settings, workers), workers)
-        positions = start.place(long_distances, affinities, settings, workers)
+        positions = start.place(long_distances, settings)
         return cls(
             affinities,
             overlaps_of(affinities, workers) if settings.tension else None,

@@ -7,41 +7,46 @@ from .. import _regimes as regimes
 from .settings import Settings
 
 SKETCHED_SHARE = 1 / 6
-_EARLY_ITERATIONS = _SETTLING_ITERATIONS = 100  # at most, and at least
+_MOST_EARLY_ITERATIONS = 100
 _LEAST_SKETCHED_ITERATIONS = 50
-_LEAST_OWN_SHARE = 0.26  # of the iterations, which are run on all cells after a sketch
-_GATHERING = 1.8  # the exaggeration between the early stage and the last
+_LEAST_OWN_SHARE = 0.3  # of the iterations, which are run on all cells after a sketch
+_CALM_ITERATIONS = 12  # without them cells are left in mid-swing, which costs a large map a tenth of its recall
 _MOMENTUM = 0.8
-_LATE_MOMENTUM = 0.9  # for a narrow map keeps fewer neighbours. At 0.93 none settles
-_HASTE, _HASTE_AFTER_A_SKETCH = 1.2, 3.6  # times the learning rate that is stable on a small map
-_HASTY_LAM = 5.0  # past it haste fades, since a map that λ collapses is as stiff as a small one
+_MORE_MOMENTUM = 0.1  # after the early stage, so that the map spreads sooner. At 0.13 none settles
+_HASTE, _HASTE_AFTER_A_SKETCH = 1.2, 2.5  # times the learning rate that is stable on a small map
+_HASTY_LAM = 5.0  # past it haste and momentum fade, since a map that λ collapses is as stiff as a small one
 _GLOBAL_REFRESH = 10  # recall is within 1% of refreshing at each iteration
 _GLOBAL_REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends within 0.2% of that at 10
-_TENSION, _HALF_LAM = 2400.0, 5.0  # β grows with λ as the stretch does, and levels off with it
-_DENSITY = 0.45  # at 1, noisy data lose a sixth of their neighbours
+_TENSION, _HALF_LAM = 2640.0, 5.0  # β grows with λ as the stretch does, and levels off with it
+_DENSITY = 0.3  # at 0.45, noisy data shed twice the specks
 _ANCHOR = 60.0
+_EXAGGERATION, _MOST_EXAGGERATION = 1.42, 3.5  # at 1.2 a map parts clusters less than UMAP, and at 1.6 it has less room
+_PRESSURE = 0.28  # room and separation then both pass UMAP's. They trade about one for one
+_DOT = {2: 0.016, 3: 0.04}  # by the map's axes, at `regimes.PRESSED_CELLS`. At 0.009 a map has twice the specks
 
 Method = Literal["g-SNE", "published g-SNE", "t-SNE"]
-Origin = Literal["start", "anchors", "sketch", "stage"]
+Name = Literal["early", "middle", "last"]
 
 
 @dataclass(frozen=True)
 class Stage:
     """docs/stored.md explains each field."""
 
-    name: Literal["early", "middle", "last"]
-    begins_from: Origin
+    name: Name
     depth: int  # 0 for all cells, 1 for a sketch of them, 2 for a sketch of that
     n_cells: int
     n_iter: int
     learning_rate: float
     momentum: float
+    n_calm: int  # the last iterations, in which the steps die down
     # The weights of the terms. The repulsion's is 1.
     exaggeration: float
     lam: float
     tension: float
     density: float
     anchor: float
+    pressure: float
+    dot: float  # pressure's σ, over the root mean squared distance on the map
     lets_go: bool  # tension levels off on long edges
     is_eased: bool  # `lam` is multiplied by the ease of the map at which the stage begins
     # How forces are summed.
@@ -60,6 +65,7 @@ class Stage:
 @dataclass(frozen=True)
 class Recipe:
     method: Method
+    pressure: float  # the option, as resolved
     stages: tuple[Stage, ...]
 
 
@@ -68,34 +74,36 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
     method: Method = "t-SNE" if not lam else "published g-SNE" if settings.is_published else "g-SNE"
     is_ours = method == "g-SNE"
     may_sketch = settings.takes_shortcuts and start != "array"  # in a start that is given, every cell's place counts
-    gathering = max(settings.exaggeration, min(_GATHERING, settings.early_exaggeration) if is_ours else 1)
+    pressure = float(is_ours) if settings.pressure is None else settings.pressure
 
-    def stage(
-        name: Literal["early", "middle", "last"], origin: Origin, depth: int, n_iter: int, exaggeration: float
-    ) -> Stage:
-        size, is_last, follows_sketch = round(n_cells * SKETCHED_SHARE**depth), name == "last", origin == "sketch"
-        haste = 1 + ((_HASTE_AFTER_A_SKETCH if follows_sketch else _HASTE) - 1) * _HASTY_LAM / max(lam, _HASTY_LAM)
+    def stage(name: Name, depth: int, n_iter: int, *, follows_sketch: bool = False) -> Stage:
+        size, is_early, is_last = round(n_cells * SKETCHED_SHARE**depth), name == "early", name == "last"
+        exaggeration = settings.exaggeration or (_exaggeration(size) if is_ours else 1.0)
+        exaggeration = max(exaggeration, settings.early_exaggeration) if is_early else exaggeration
+        boldness = _HASTY_LAM / max(lam, _HASTY_LAM)
+        haste = 1 + ((_HASTE_AFTER_A_SKETCH if follows_sketch else _HASTE) - 1) * boldness
         # The stable rate falls as exaggeration or λ stiffens the forces.
-        stiffness = exaggeration + lam if name == "early" else (exaggeration + lam / 10) / haste
-        n_settling = n_iter // 3 if follows_sketch else max(_SETTLING_ITERATIONS, settings.n_iter // 5)
+        stiffness = exaggeration + lam if is_early else (exaggeration + lam / 10) / haste
         sums = _sums(settings, size)
         return Stage(
             name=name,
-            begins_from=origin,
             depth=depth,
             n_cells=size,
             n_iter=n_iter,
             learning_rate=size / (4 * stiffness) if settings.learning_rate == "auto" else settings.learning_rate,
-            momentum=_LATE_MOMENTUM if follows_sketch or (is_ours and name != "early") else _MOMENTUM,
+            momentum=_MOMENTUM + _MORE_MOMENTUM * boldness * (follows_sketch or (is_ours and not is_early)),
+            n_calm=min(_CALM_ITERATIONS, n_iter // 6) if is_last and not settings.is_published else 0,
             exaggeration=exaggeration,
             lam=lam,
             tension=settings.tension * min(1, size / regimes.TAUT_CELLS) ** 3 * _TENSION * lam / (lam + _HALF_LAM),
             density=_DENSITY * settings.density * is_last,  # radii mean little until the map has spread
-            anchor=_ANCHOR * (settings.anchor_weight or 0),
+            anchor=_ANCHOR * (settings.anchor_weight or 0) * is_last,  # which begins by moving a free map onto them
+            pressure=0.0 if is_early else _PRESSURE * pressure * min(1, n_cells / regimes.PRESSED_CELLS) ** 0.5,
+            dot=_DOT[settings.n_components] * (regimes.PRESSED_CELLS / size) ** 0.3,
             lets_go=is_last,  # a trajectory that tore sooner would not mend
             is_eased=is_last and is_ours,
             sums=sums,
-            n_rough=max(0, n_iter - n_settling * is_last),
+            n_rough=n_iter - is_last * n_iter // (3 if follows_sketch else 2),
             repulsion_refresh=2 if settings.takes_shortcuts else 1,
             global_refresh=_GLOBAL_REFRESH_AFTER_A_SKETCH if follows_sketch else _GLOBAL_REFRESH,
             wraps=settings.takes_shortcuts and lam >= 1,  # the global term then decides where far cells lie
@@ -103,13 +111,8 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
         )
 
     def laid_out(depth: int, n_iter: int) -> list[Stage]:
-        if start == "anchor":  # laid out already; exaggeration would cost 4% of the neighbours
-            return [stage("middle", "anchors", depth, n_iter, settings.exaggeration)]
-        n_early = min(_EARLY_ITERATIONS, settings.n_iter // 5, n_iter)
-        return [
-            stage("early", "start", depth, n_early, max(settings.early_exaggeration, settings.exaggeration)),
-            stage("middle", "stage", depth, n_iter - n_early, gathering),
-        ]
+        n_early = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 5, n_iter)
+        return [stage("early", depth, n_early), stage("middle", depth, n_iter - n_early)]
 
     def sketched(depth: int, n_iter: int, most: int) -> tuple[list[Stage], int] | None:
         """Return the stages on sketches of the cells at this depth, and the iterations left for these cells."""
@@ -120,15 +123,21 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
         if not may_sketch or size < regimes.SKETCHED_CELLS or n_before < _LEAST_SKETCHED_ITERATIONS:
             return None
         if smaller := sketched(depth + 1, n_before, n_before):
-            return [*smaller[0], stage("middle", "sketch", depth + 1, smaller[1], gathering)], n_own
+            return [*smaller[0], stage("middle", depth + 1, smaller[1], follows_sketch=True)], n_own
         return laid_out(depth + 1, n_before), n_own
 
     half = settings.n_iter // 2  # more iterations on a sketch gain nothing
     if sketch := sketched(0, settings.n_iter, half):
-        stages = [*sketch[0], stage("last", "sketch", 0, sketch[1], settings.exaggeration)]
+        stages = [*sketch[0], stage("last", 0, sketch[1], follows_sketch=True)]
     else:
-        stages = [*laid_out(0, half), stage("last", "stage", 0, settings.n_iter - half, settings.exaggeration)]
-    return Recipe(method, tuple(stages))
+        stages = [*laid_out(0, half), stage("last", 0, settings.n_iter - half)]
+    return Recipe(method, pressure, tuple(stages))
+
+
+def _exaggeration(n_cells: int) -> float:
+    """A cell's neighbours reach less far as the cells grow, so they must pull harder to keep clusters apart."""
+    usual = 1 + (_EXAGGERATION - 1) * min(1, n_cells / regimes.TAUT_CELLS) ** 0.5
+    return min(_MOST_EXAGGERATION, usual * (1 + (n_cells / regimes.EXAGGERATED_CELLS) ** 2) ** (1 / 3))
 
 
 def _sums(settings: Settings, n_cells: int) -> Literal["all pairs", "mesh", "tree"]:

@@ -27,11 +27,12 @@ class Settings:
     tension: float = 1.0
     density: float = 0.0
     anchor_weight: float | None = None  # None without an anchor
-    exaggeration: float = 1.0
+    exaggeration: float | None = None  # None leaves these two to the recipe
+    pressure: float | None = None
     floor: float | Literal["auto", "fit"] = "auto"
     rescale: bool = True
-    clip_quantile: float | None = 0.82
-    n_iter: int = 400
+    clip_quantile: float | None = 0.88
+    n_iter: int = 280
     early_exaggeration: float = 4.0
     learning_rate: float | Literal["auto"] = "auto"
     method: str = "auto"
@@ -109,7 +110,8 @@ CHECKS = {
     "tension": lambda value: as_number("tension", int(value) if isinstance(value, bool) else value, 0, 100),
     "density": lambda value: as_number("density", int(value) if isinstance(value, bool) else value, 0, 10),
     "anchor_weight": lambda value: as_number("anchor_weight", value, 0, 1000),
-    "exaggeration": lambda value: as_number("exaggeration", value, 1, 100),
+    "exaggeration": _number_or([None], "exaggeration", 1, 100),
+    "pressure": _number_or([None], "pressure", 0, 10),
     "floor": _number_or(["auto", "fit"], "floor", 1e-6, _HUGE),
     "rescale": lambda value: as_flag("rescale", value),
     "clip_quantile": _number_or([None], "clip_quantile", 0.01, 1),

@@ -7,10 +7,10 @@ from .._adata.read.catalog import PCA_KEYS
 
 TSNE = "t-SNE (van der Maaten & Hinton, 2008)"
 _STARTS = {
-    "pca": "the first two principal components",
+    "pca": "the first principal components",
     "random": "random positions",
-    "paga": "a PAGA layout",
     "anchor": "the earlier map",
+    "paga": "a PAGA layout",
 }
 _WEIGHTS = {
     "exaggeration": "attraction",
@@ -18,8 +18,9 @@ _WEIGHTS = {
     "tension": "tension",
     "density": "density",
     "anchor": "anchor",
+    "pressure": "pressure",
 }
-_FLOORS = {"auto": "1.5 times its fitted value", "fit": "its fitted value"}
+_FLOORS = {"auto": "a multiple of its fitted value", "fit": "its fitted value"}
 
 
 def described_data(params: Mapping[str, Any]) -> str:
@@ -50,6 +51,8 @@ def gsne_methods(name: str, record: Mapping[str, Any], integration: str | None =
     if held := record.get("anchor"):
         sentences.append(_anchor_methods(held, params["anchor_weight"], has_landmarks=bool(count)))
     start = _STARTS.get(params["init_pos"], "given positions")
+    if recipe is not None and params["init_pos"] == "anchor":
+        start = f"{_STARTS['pca']}, and moved onto {start} before its last stage"
     sentences.append(f"It was started from {start} (seed {params['random_state']}).")
     if recipe is not None:
         stages = [_stage_methods(stage) for stage in recipe["stages"].to_dict("records")]
@@ -78,18 +81,20 @@ def _anchor_methods(held: Mapping[str, Any], weight: float, *, has_landmarks: bo
 def _additions(params: Mapping[str, Any]) -> list[str]:
     """An option that was None is not in the record. Most act only with the global term."""
     additions, has_global_term = [], params["lam"] > 0
-    if has_global_term and params.get("denoise"):
+    if has_global_term and params["denoise"]:
         additions.append("long distances were measured between cells averaged over their neighbours")
     if has_global_term and (far := 1 - params.get("clip_quantile", 1)):
         additions.append(f"the {far:.0%} of cells farthest from the median were drawn inwards for the global term")
     if has_global_term and (floor := params.get("floor", 1)) != 1:
         additions.append(f"the constant in the global similarities was set to {_FLOORS.get(floor, floor)}")
-    if has_global_term and (tension := params.get("tension")):
+    if has_global_term and (tension := params["tension"]):
         additions.append(f"long edges between cells with shared neighbours were penalised (tension {tension:g})")
-    if (exaggeration := params.get("exaggeration", 1)) != 1:
+    if (exaggeration := params["exaggeration"]) != 1:
         additions.append(f"the attraction between neighbours was multiplied by {exaggeration:.3g}")
-    if (ease := params.get("ease", 1)) != 1:
+    if pressure := params["pressure"]:
+        additions.append(f"crowding on the map was penalised (pressure {pressure:g})")
+    if (ease := params["ease"]) != 1:
         additions.append(f"the global term was multiplied by {ease:.2g} in the last stage")
-    if density := params.get("density"):
+    if density := params["density"]:
         additions.append(f"local radii were made to follow the data's (Narayan et al., 2021; weight {density:g})")
     return additions

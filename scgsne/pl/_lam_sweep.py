@@ -8,12 +8,12 @@ from .._adata.read.results import (
     stored_result,
 )
 from .._errors import warn
-from .._evaluation.sweep import LEAST_RECALL_SHARE
+from .._evaluation.sweep import MOST_TRUST_LOST
 from ._canvas import PANEL_INCHES, finish, map_key, panels
 from ._gsne import gsne
 
 _SCORES = {
-    "recall": "recall (higher is better)",
+    "trustworthiness": "trustworthiness (higher is better)",
     "distance_correlation": "distance correlation (higher is better)",
     "rtd": "RTD (lower is better)",
 }
@@ -47,7 +47,8 @@ def lam_sweep(
     catalog, record = Catalog.of(adata), stored_result(adata, key, "sweep")
     summary, best = record["summary"], record["best_lam"]
     bases = [map_key(adata, basis) for basis in summary["basis"]]
-    if change := next(filter(None, (changes_since_fit(catalog, basis) for basis in bases)), None):
+    changes = (changes_since_fit(catalog, key) if catalog.records[key] else "a map has been replaced" for key in bases)
+    if change := next(filter(None, changes), None):
         warn(f"Since `scgsne.tl.sweep_lam` ran, {change}. The scores are the old ones; run it again for new ones.")
     axes = panels(_two_rows(len(bases)) if ax is None else ax, len(bases) + len(_SCORES))
 
@@ -65,7 +66,7 @@ def lam_sweep(
         panel.axvline(list(summary["lam"]).index(best), color="C2", alpha=0.2, linewidth=12)
         panel.set_xticks(places, [f"{lam:g}" for lam in summary["lam"]])
         panel.set(xlabel="λ", title=title)
-    axes[len(bases)].axhline(LEAST_RECALL_SHARE * summary["recall"].iloc[0], color="grey", linestyle=":")
+    axes[len(bases)].axhline(summary["trustworthiness"].iloc[0] - MOST_TRUST_LOST, color="grey", linestyle=":")
     return finish(axes, show)
 
 

@@ -20,7 +20,7 @@ def build_problem(
     cells: Cells, settings: Settings, workers: Workers, *, has_global_term: bool
 ) -> tuple[Problem, Cells]:
     """Return the problem, and the cells with the stored graph's edges only if they were used."""
-    stored, source = stored_neighbors(cells.source, cells.points, settings, workers, has_global_term=has_global_term)
+    stored, source = stored_neighbors(cells.source, cells.points, settings, has_global_term=has_global_term)
     if stored is None:
         graph = Graph.of(find_neighbors(cells.points, settings, workers), workers)
     else:
@@ -35,6 +35,8 @@ def map_record(cells: Cells, fit: Fit) -> dict[str, Any]:
         "lam": model.lam,
         **asdict(fit.settings),
         **source.representation.params,
+        "exaggeration": model.exaggeration,
+        "pressure": fit.recipe.pressure,
         "ease": model.ease,
         "perplexity": model.perplexity,
         "n_neighbors": model.n_neighbors,

@@ -7,17 +7,19 @@ from anndata import AnnData
 
 from .. import _scanpy
 from .._adata.read.anchor import OldMap
-from .._adata.read.blockwise import place_cells
+from .._adata.read.blockwise import for_blocks
 from .._adata.read.catalog import Catalog
 from .._adata.read.cells import Cells
+from .._adata.read.naming import name_cells
 from .._adata.read.source import Request
 from .._adata.store.output import Output
 from .._adata.store.records import result_keys
 from .._checks import MIN_CELLS, RandomState, as_integer
+from .._errors import warn
 from .._evaluation.sweep import default_sweep
 from .._fast.runtime.workers import Workers
+from .._method.anchoring import drift, moved_together, near_anchors
 from .._method.fit import fit_map, warn_if_collapsed
-from .._method.optimize.frame import drift
 from .._method.projector import Projector
 from .._method.settings import Settings, as_lam_or_auto
 from ._counterparts import naming_counterparts
@@ -38,10 +40,11 @@ def gsne(
     denoise: bool | None = None,
     tension: float | None = None,
     density: float = 0,
-    exaggeration: float = 1,
+    exaggeration: float | None = None,
+    pressure: float | None = None,
     floor: float | Literal["auto", "fit"] | None = None,
     rescale: bool = True,
-    clip_quantile: float | None = 0.82,
+    clip_quantile: float | None = 0.88,
     anchor: AnnData | pd.DataFrame | str | None = None,
     anchor_weight: float = 1,
     init_pos: str | np.ndarray = "pca",
@@ -73,10 +76,10 @@ def gsne(
     n_components
         2 or 3.
     perplexity
-        The effective number of neighbours, by default half of `n_neighbors`. For a value that the stored graph is
-        too narrow to serve, three times as many neighbours are searched for.
+        The effective number of neighbours: by default five sixths of `n_neighbors`, and at most 30. For a value that
+        the stored graph is too narrow to serve, three times as many neighbours are searched for.
     n_neighbors
-        The neighbours of a cell, without itself: by default 30, and fewer for under 300 cells. A wider stored graph
+        The neighbours of a cell, without itself: by default 24, and fewer for under 300 cells. A wider stored graph
         is cut to this, and a narrower one is widened with the neighbours of neighbours.
     use_rep
         A key of `obsm`, `"X"`, or one of scanpy's accessors. By default what the graph was built on, or else what
@@ -91,21 +94,25 @@ def gsne(
     tension
         How firmly trajectories are held in one piece. The default is 1, and 0 turns it off.
     density
-        The weight of a term that draws tight groups of cells small and diverse ones large. 1 is usual. At 0, the
-        area of a cluster shows its number of cells.
+        The weight of a term that spaces cells as the data do: closely where they are alike, and loosely where they
+        are diverse. 1 is usual.
     exaggeration
-        Multiplies the attraction between neighbours to the end of the run. From 1.5 to 2.5 it gives tight clusters
-        like UMAP's, and keeps fewer neighbours.
+        Multiplies the attraction between neighbours to the end of the run. A higher value widens the gaps between
+        clusters. By default it is about 1.4, and grows with the cells to 3.5.
+    pressure
+        How strongly cells are kept from crowding, as by UMAP's `min_dist`. The default is 1, and 0 turns it off.
+        `exaggeration=1, pressure=0` gives t-SNE's fine grain, and is the default at `lam=0`.
     floor
         The constant in the map's long distances. `"fit"` follows the map and prevents its collapse. The default,
-        `"auto"`, is one and a half times that, which also keeps near cells from being prised apart.
+        `"auto"`, is 1.6 times that, which also keeps near cells from being prised apart.
     rescale
         For the global term, scale the input up until its mean squared distance is at least 100.
     clip_quantile
         For the global term, draw in the cells beyond this quantile of distance from the centre, so that they do
         not squeeze the rest. Rare, far populations then appear too close. `None` turns it off.
-        `rescale=False, clip_quantile=None` asks for the published cost: `denoise` and `tension` are then off,
-        the floor is 1 and the graph keeps its width, unless you set them.
+        `rescale=False, clip_quantile=None` asks for the published cost: `denoise`, `tension`, `exaggeration` and
+        `pressure` are then off, the floor is 1, the graph keeps its width and the perplexity is half of that, unless
+        you set them.
     anchor
         An earlier map, whose cells stay where they were while the new ones find their place: an AnnData with a g-SNE
         map, a DataFrame of coordinates indexed by cell name, or a key of `obsm` whose rows are NaN for new cells.
@@ -116,8 +123,8 @@ def gsne(
     init_pos
         `"pca"`, `"random"`, `"paga"` or a key of `obsm`, each scaled to suit; or an array, used as given.
     n_iter
-        The number of iterations: by default 400, and 500 for the published method.
-        A map of over 36,000 cells, which begins on a sketch, needs and runs up to a quarter fewer.
+        The number of iterations: by default 280, and 500 for the published method.
+        A map of over 36,000 cells, which begins on a sketch, needs and runs up to a fifth fewer.
     early_exaggeration
         Multiplies `P` for the first fifth of the iterations, and at most 100.
     learning_rate
@@ -182,7 +189,7 @@ def gsne(
     progress = _scanpy.shows_progress()
     with Workers(n_jobs) as workers:
         cells = Cells.read(adata, Request(use_rep, n_pcs, neighbors_key), init_pos, settings, workers, n_landmarks)
-        output.spare(cells.source.representation.key, cells.start.name)
+        output.spare(cells.source.representation.key)
         if old is not None:
             cells = old.holding(cells, is_free=not settings.anchor_weight)
         problem, cells = build_problem(cells, settings, workers, has_global_term=bool(lam))
@@ -194,13 +201,25 @@ def gsne(
         embedding = fit.embedding
         if cells.landmarks is not None:
             projector = Projector(cells.points, fit.embedding, fit.model, workers)
-            embedding = place_cells(projector, cells.source.representation, workers, progress=progress).positions
+            embedding = np.concatenate(
+                for_blocks(
+                    projector.positions, cells.source.representation, workers, "placing cells", progress=progress
+                )
+            )
             embedding[cells.landmarks] = fit.embedding
+            if old is not None and settings.anchor_weight:
+                embedding = near_anchors(embedding, old.positions, cells.landmarks, workers)
 
     record, columns = map_record(cells, fit), {}
     if old is not None:
         columns[moved_column] = drift(embedding, old.positions, old.radius, is_free=not settings.anchor_weight)
-        record["anchor"] = anchor_entries(columns[moved_column])
+        record["anchor"] = anchor_entries(moved := columns[moved_column])
+        if settings.anchor_weight and (left := moved_together(old.positions, moved)).any():
+            warn(
+                f"{left.sum():,} old cells, {name_cells(adata, left, ~np.isnan(moved))}, have left their old place by "
+                f"{np.median(moved[left]):.0%} of the map's radius, since the data now put them elsewhere. "
+                f"`obs[{moved_column!r}]` shows them, and a higher `anchor_weight` holds them more firmly."
+            )
     if swept is not None:
         record["lam_selection"] = swept.summary()
     _scanpy.info(f"    finished with lam={fit.model.lam:g}: added `obsm[{obsm_key!r}]` and `uns[{uns_key!r}]`")

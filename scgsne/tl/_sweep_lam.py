@@ -37,8 +37,8 @@ def sweep_lam(
 ) -> AnnData | None:
     """Embed at several λ from one graph and one start, score each map, and recommend a λ.
 
-    Among the maps that have not collapsed and keep 90% of the recall at λ = 0, the smallest λ within one
-    paired standard error of the lowest RTD is recommended.
+    Among the maps that have not collapsed and whose trustworthiness is within 0.02 of that at λ = 0, the smallest
+    λ within one paired standard error of the lowest RTD is recommended.
 
     Parameters
     ----------
@@ -92,7 +92,7 @@ def sweep_lam(
     with Workers(n_jobs) as workers:
         cells = Cells.read(adata, request, gsne_options.get("init_pos", "pca"), settings, workers)
         representation = cells.source.representation
-        output.spare(representation.key, cells.start.name)
+        output.spare(representation.key)
         problem, cells = build_problem(cells, settings, workers, has_global_term=any(lams))
         swept = sweep(cells.points, problem, settings, lams, plan, workers, progress=_scanpy.shows_progress())
 

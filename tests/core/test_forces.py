@@ -24,6 +24,7 @@ from scgsne._method.settings import Settings
 from scgsne._method.terms.attraction import EdgePull
 from scgsne._method.terms.global_attraction import PullToCentre
 from scgsne._method.terms.global_repulsion import NODES, FastGlobalRepulsion
+from scgsne._method.terms.pressure import Push
 from scgsne._method.terms.repulsion import EverySecondIteration, MeshRepulsion, TreeRepulsion
 from scgsne._method.terms.term import Iteration
 
@@ -186,7 +187,7 @@ def test_global_repulsion_adds_up_over_blocks_of_cells(real_map, workers):
 @pytest.mark.parametrize("n_components", [2, 3])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"exaggeration": 2}, {"density": 8}, {"anchor_weight": 10}],
+    [{}, {"exaggeration": 1}, {"density": 8}, {"anchor_weight": 10}],
     ids=str,
 )
 def test_the_gradient_is_the_slope_of_the_whole_cost(monkeypatch, workers, n_components, options):
@@ -196,7 +197,7 @@ def test_the_gradient_is_the_slope_of_the_whole_cost(monkeypatch, workers, n_com
     positions = (1.5 * points + 1.5 * centres)[:, :n_components].astype(np.float32)  # here T is near its budget
     old = 0.1 * positions + 7 + np.random.default_rng(0).normal(0, 0.4, positions.shape)
     old[::3] = np.nan
-    settings = Settings(n_components=n_components, n_neighbors=8, **options)
+    settings = Settings(n_components=n_components, n_neighbors=8, perplexity=4, pressure=0, **options)
     graph = Graph.of(find_neighbors(points, settings, workers), workers)
     problem = Problem.build(points, graph, Start("pca", anchors=old), settings, workers)
     p = oracle.affinities(points, 4, 8)
@@ -212,7 +213,7 @@ def test_the_gradient_is_the_slope_of_the_whole_cost(monkeypatch, workers, n_com
 
     def plain(y):
         attraction = (p * np.log1p(oracle.squared(y))).sum()
-        return np.dot(oracle.costs(p, target, y, 30), (1, 5)) + (settings.exaggeration - 1) * attraction
+        return np.dot(oracle.costs(p, target, y, 30), (1, 5)) + (stage.exaggeration - 1) * attraction
 
     stage = last_stage(5, settings, 60, learning_rate=1e-3)
     found = evaluate(forces_of(problem, stage, workers), positions, workers, 30)
@@ -221,10 +222,20 @@ def test_the_gradient_is_the_slope_of_the_whole_cost(monkeypatch, workers, n_com
     assert oracle.relative_error(found, sum(parts)) < 0.001
 
 
+@pytest.mark.parametrize("n_components", [2, 3])
+def test_pressure_is_the_slope_of_its_cost(workers, n_components):
+    positions = clusters(150, n_components, seed=1) + np.float32(30)
+    stage = last_stage(n_cells=150, pressure=0.3, dot=0.1, learning_rate=1e-3)
+    expected = oracle.slope(lambda y: 0.3 * oracle.crowding(y, 0.1), positions.astype(float))
+    found = evaluate(Push(stage, workers), positions, workers)
+    assert oracle.relative_error(found, expected) < 0.1
+    assert abs(np.vdot(found, positions - positions.mean(axis=0))) < 1e-4  # it neither swells nor shrinks the map
+
+
 @pytest.fixture(scope="module")
 def real_3d_map(real_map):
     points = real_map[0]
-    positions = scgsne.GSNE(n_components=3).fit_transform(points)
+    positions = scgsne.GSNE(n_components=3, exaggeration=1, pressure=0).fit_transform(points)
     return points, positions, oracle.forces(0, oracle.prepared(points), positions)
 
 

@@ -19,8 +19,9 @@ from ..helpers import clusters
 @pytest.mark.parametrize(
     ("settings", "perplexity", "n_neighbors"),
     [
-        (Settings(), 15, 30),
-        (Settings(n_neighbors=14), 7, 14),
+        (Settings(), 20, 24),
+        (Settings(n_neighbors=12), 10, 12),
+        (Settings(rescale=False, clip_quantile=None), 7, 14),
         (Settings(perplexity=10), 10, 30),
         (Settings(perplexity=10, method="exact"), 10, None),
     ],

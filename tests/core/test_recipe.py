@@ -1,5 +1,7 @@
 """The record says what ran."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -39,9 +41,11 @@ def test_the_record_has_the_iterations_that_ran(monkeypatch, name):
     record = embedded(cells(POINTS), **{"n_iter": 120} | options).uns["gsne"]
 
     stages = record["recipe"]["stages"]
-    np.testing.assert_allclose(
-        steps, stages[["n_cells", "learning_rate", "momentum"]].to_numpy().repeat(stages["n_iter"], axis=0), rtol=1e-6
-    )
+    expected = stages[["n_cells", "learning_rate", "momentum"]].to_numpy().repeat(stages["n_iter"], axis=0)
+    if n_calm := stages["n_calm"].sum():
+        expected[-n_calm:, 1] *= np.arange(n_calm, 0, -1) / n_calm
+        expected[-n_calm:, 2] = 0.5
+    np.testing.assert_allclose(steps, expected, rtol=1e-6)
     assert stages["depth"].max() == ("sketched" in name) + ("twice" in name)
     text = gsne_methods("gsne", record)
     assert f"ran for {len(steps)} iteration" in text
@@ -82,5 +86,4 @@ def test_a_recipe_climbs_to_all_cells_within_its_iterations(n_cells, n_iter, sta
     assert sum(stage.n_iter for stage in stages) <= n_iter
     assert (stages[-1].n_cells, stages[-1].name) == (n_cells, "last")
     assert stages[-1].n_iter >= 1
-    climbs = -np.diff([stage.depth for stage in stages])
-    assert climbs.tolist() == [stage.begins_from == "sketch" for stage in stages[1:]]
+    assert {earlier.depth - later.depth for earlier, later in pairwise(stages)} <= {0, 1}

@@ -85,6 +85,26 @@ def test_a_cell_that_the_data_now_place_across_the_map_leaves(old):
     assert (KDTree(embedding).query(embedding[0], 6)[1][1:] % 5 == 3).all()
 
 
+def test_a_population_that_moves_is_named(old):
+    adata = study(POINTS.copy())
+    adata.obs["lane"], adata.obs["type"] = list("ab" * 300), [f"type {i % 5}" for i in range(600)]
+    anchor = table(old)
+    is_moved = adata.obs["type"][IS_OLD] == "type 1"
+    anchor[is_moved] += 3 * (anchor.mean() - anchor[is_moved].mean())  # to the far side
+    with pytest.warns(UserWarning, match=r"70 old cells, mostly 'type 1' in `obs\['type'\]`, have left"):
+        scgsne.tl.gsne(adata, anchor=anchor, anchor_weight=0.01)
+
+
+def test_new_types_keep_their_long_distances():
+    first = embedded(study()[::5])
+    held, free = (oracle.correlation(POINTS, map_of(study(), anchor=anchor)) for anchor in (first, None))
+    assert held > free - 0.05
+
+
+def test_old_cells_that_are_no_landmarks_stay_too(old):
+    assert embedded(study(), anchor=old, n_landmarks=150).uns["gsne"]["anchor"]["moved_90th_percentile"] < 0.1
+
+
 def test_the_weight_sets_how_firmly(old):
     medians = [embedded(study(), anchor=old, anchor_weight=w).obs["gsne_moved"].median() for w in (0, 0.1, 1, 1000)]
     assert medians == sorted(medians, reverse=True)

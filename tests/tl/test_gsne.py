@@ -23,7 +23,7 @@ def test_it_adds_a_map_and_a_record_and_nothing_else(adata, points):
         embedding, record = adata.obsm.pop("X_gsne"), adata.uns.pop("gsne")
     assert_good_map(points, embedding)
     assert (record["format_version"], record["scgsne_version"]) == (4, scgsne.__version__)
-    expected = {"lam": 5, "use_rep": "X_pca", "n_pcs": 12, "metric": "euclidean", "n_neighbors": 30, "graph": "stored"}
+    expected = {"lam": 5, "use_rep": "X_pca", "n_pcs": 12, "metric": "euclidean", "n_neighbors": 24, "graph": "stored"}
     assert expected.items() <= record["params"].items()
 
 
@@ -105,7 +105,8 @@ BAD_OPTIONS = {
     "n_neighbors": [1, 2.5],
     "denoise": ["yes", 2],
     "tension": [-1, np.nan, "on"],
-    "exaggeration": [0.5, None],
+    "exaggeration": [0.5, "high"],
+    "pressure": [-1, 11, "high", np.nan],
     "rescale": ["yes", None],
     "clip_quantile": [0, 1.5, np.nan],
     "n_iter": [0, -1, 10.5],

@@ -33,13 +33,14 @@ def test_key_added_copy_and_saving(adata, tmp_path, kind):
 
 
 @pytest.mark.parametrize(
-    ("recall_at_5", "rtd_at_1", "expected"),
-    [(0.89, [4, 8, 6], 1), (0.91, [4, 8, 6], 5), (0.91, [2.9, 7.3, 4.9], 1), (0.91, [3.1, 7.1, 5.1], 5)],
+    ("trust_at_5", "rtd_at_1", "expected"),
+    [(0.979, [4, 8, 6], 1), (0.981, [4, 8, 6], 5), (0.981, [2.9, 7.3, 4.9], 1), (0.981, [3.1, 7.1, 5.1], 5)],
 )
-def test_the_rule(recall_at_5, rtd_at_1, expected):
-    rows = {0: (1, [5, 9, 7]), 1: (1, rtd_at_1), 5: (recall_at_5, [3, 7, 5])}
+def test_the_rule(trust_at_5, rtd_at_1, expected):
+    rows = {0: (1, [5, 9, 7]), 1: (1, rtd_at_1), 5: (trust_at_5, [3, 7, 5])}
     assert (
-        recommend_lam({lam: {"recall": np.array([r]), "rtd": np.array(d)} for lam, (r, d) in rows.items()}) == expected
+        recommend_lam({lam: {"trustworthiness": np.array([r]), "rtd": np.array(d)} for lam, (r, d) in rows.items()})
+        == expected
     )
 
 
@@ -53,10 +54,11 @@ def test_auto_follows_the_sweep_and_records_it(points, tmp_path):
     np.testing.assert_array_equal(result.obsm["X_gsne"], adata.obsm[summary.loc[best, "basis"]])
 
 
-@pytest.mark.parametrize(("name", "too_large"), [("bundled", 20), ("pbmc3k", 5)])
+@pytest.mark.parametrize(("name", "too_large"), [("bundled", 100), ("pbmc3k", 50)])
 def test_a_collapsing_lam_is_not_recommended(pbmc, name, too_large):
     points = (pbmc if name == "bundled" else real_data(name)).obsm["X_pca"]
     fragile = {"perplexity": 30, "floor": 1, "denoise": False, "tension": 0, "clip_quantile": 0.95}
+    fragile |= {"exaggeration": 1, "pressure": 0, "n_iter": 400}
     record = scgsne.tl.sweep_lam(cells(points), [1, 2.5, too_large], n_samples=5, **fragile, copy=True).uns[
         "gsne_sweep"
     ]
@@ -75,3 +77,12 @@ def test_bad_lams(adata, lams):
 def test_an_unknown_option(adata):
     with pytest.raises(TypeError, match="perplexty"):
         scgsne.tl.sweep_lam(adata, perplexty=5)
+
+
+@pytest.mark.quality
+def test_a_map_that_draws_less_noise_is_not_set_aside():
+    summary = (
+        record := scgsne.tl.sweep_lam(cells(real_data("pbmc3k").obsm["X_pca"]), [5], copy=True).uns["gsne_sweep"]
+    )["summary"]
+    assert summary.loc[5, "recall"] < 0.9 * summary.loc[0, "recall"]
+    assert record["best_lam"] == 5

@@ -5,8 +5,6 @@ import numpy as np
 from ... import _scanpy
 from ..._errors import warn
 from ..._fast.distances import squared_distances_to
-from ..._fast.neighbors.points import Units
-from ..._fast.runtime.workers import Workers, blocks
 from ..._fast.sampling import sample_cells, stream
 from ..._method.inputs.neighbors import Neighbors, default_count, default_perplexity
 from ..._method.settings import Settings
@@ -18,14 +16,14 @@ _NARROWEST = 5  # widening finds about 90% of the 30 nearest from 5 neighbours, 
 
 
 def stored_neighbors(
-    source: Source, points: np.ndarray, settings: Settings, workers: Workers, *, has_global_term: bool
+    source: Source, points: np.ndarray, settings: Settings, *, has_global_term: bool
 ) -> tuple[tuple[Neighbors, int] | None, Source]:
     """Return the graph's neighbours and the number to widen them to, or None if they must be searched for."""
     neighbors = None
     if source.edges is not None and settings.perplexity is not None and settings.method == "exact":
         source = source.without_graph("method='exact' calibrates a perplexity on all pairs")
     elif source.graph is not None and source.edges is not None:
-        neighbors, source = _from_graph(source, source.graph, source.edges, points, settings, workers)
+        neighbors, source = _from_graph(source, source.graph, source.edges, points, settings)
     source.announce()
     if has_global_term:
         _warn_of_partial_integration(source, settings)
@@ -33,13 +31,10 @@ def stored_neighbors(
 
 
 def _from_graph(
-    source: Source, graph: StoredGraph, edges: Edges, points: np.ndarray, settings: Settings, workers: Workers
+    source: Source, graph: StoredGraph, edges: Edges, points: np.ndarray, settings: Settings
 ) -> tuple[tuple[Neighbors, int] | None, Source]:
     is_ordinary, width = not (graph.integration or graph.is_precomputed), edges.indices.shape[1]
-    if is_ordinary and graph.distances is None:
-        stored = _measured(edges, points, workers)
-    else:
-        stored = edges.indices, graph.squared(edges.lengths)
+    stored = edges.indices, graph.squared(edges.lengths)
     can_widen = is_ordinary and _are_straight_lines(*stored, points)
     wanted = min(_wanted(width, len(points), settings), len(points) - 1)
     count = wanted if can_widen else min(wanted, width)
@@ -54,22 +49,11 @@ def _from_graph(
         warn(f"{narrow}, and no more can be measured as it did, so n_neighbors={wanted} is lowered. Build a wider one.")
     elif count < width:
         _scanpy.info(f"    taking the nearest {count} of the graph's neighbours")
-    perplexity = settings.perplexity or default_perplexity(count)
+    perplexity = settings.perplexity or default_perplexity(count, settings)
     # An integration's weights still favour a cell's own batch. With their roots, batches mix about as in UMAP.
     weights = graph.weights().sqrt() if _brings_its_weights(graph, settings) else None
     indices, squared = (np.ascontiguousarray(side[:, :count]) for side in stored)
     return (Neighbors(indices, squared, perplexity, weights), count), source
-
-
-def _measured(edges: Edges, points: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
-    """Give lengths to edges that came without."""
-    units = Units(points).convert(points, workers)
-    parts = workers.map(
-        lambda rows: squared_distances_to(units[rows], units, edges.indices[rows]), blocks(len(units), 256)
-    )
-    squared = np.where(np.isfinite(edges.lengths), np.concatenate(parts), np.inf).astype(np.float32)
-    order = np.argsort(squared, axis=1, kind="stable")
-    return np.take_along_axis(edges.indices, order, axis=1), np.take_along_axis(squared, order, axis=1)
 
 
 def _warn_of_partial_integration(source: Source, settings: Settings) -> None:

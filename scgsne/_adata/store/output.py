@@ -14,7 +14,7 @@ from ..._checks import as_flag
 from ..._errors import InputError
 from .. import has_x, is_mudata, require_anndata
 from .marks import marks_of
-from .records import TOOLS, is_our_map, kind_of, params_of, record_of
+from .records import TOOLS, is_our_map, kind_of, params_of
 
 # Tools would take a result under one of these names for the data, even where there is none yet.
 _RESERVED = ("x", "pca", "neighbors", "spatial")
@@ -71,10 +71,9 @@ class Output:
             if (present := kind_of(self._adata.uns.get(name))) not in ("pca", None):
                 raise InputError(f"`uns[{name!r}]` holds {_CONTENTS[present]}, under the PCA's name. Delete it first.")
 
-    def spare(self, input_key: str, start_key: str = "") -> None:
-        """Refuse if a claimed map would replace its representation, or a start that is not a map of ours."""
-        is_foreign = start_key in self._adata.obsm and kind_of(record_of(self._adata, start_key)) != "map"
-        for key in self._maps & {input_key, start_key if is_foreign else input_key}:
+    def spare(self, key: str) -> None:
+        """Refuse if a claimed map would replace its representation."""
+        if key in self._maps:
             raise InputError(
                 f"The map would overwrite `obsm[{key!r}]`, from which it is made. Choose another `key_added`."
             )

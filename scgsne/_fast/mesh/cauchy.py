@@ -46,15 +46,20 @@ class CauchySolver:
         if self._convolution is None or not self._convolution.suits(mesh):
             reach = _SHORT_REACH if self._wraps and layout.extent > _WIDE_EXTENT else 1.0
             self._convolution = Convolution(mesh, lambda squared: 1 / (1 + squared), reach)
-        charges = np.zeros(mesh.shape, np.float32)
-        # Every band passes over all cells, so there are none for the threads that are busy with the attraction.
-        bands = mesh.bands(positions, (self._workers.count + 1) // 2)
-        self._workers.map(lambda band: _spread(positions, mesh.frame, band, charges), bands)
+        charges = charges_on(mesh, positions, self._workers)
         potential = self._convolution(charges, self._workers)
         own_potential, ripple = self._convolution.self_potential
         z = float(np.einsum("ij,ij->i", charges, potential).sum(dtype=np.float64)) - len(positions) * own_potential
         # By Jensen's inequality Z is at least this, and the mesh's error can exceed the Z of a few scattered cells.
         return Potential(mesh, potential, ripple, max(z, layout.n_pairs / (1 + layout.mean_squared_distance)))
+
+
+def charges_on(mesh: Mesh, positions: np.ndarray, workers: Workers) -> np.ndarray:
+    charges = np.zeros(mesh.shape, np.float32)
+    # Every band passes over all cells, so there are none for the threads that are busy with the attraction.
+    bands = mesh.bands(positions, (workers.count + 1) // 2)
+    workers.map(lambda band: _spread(positions, mesh.frame, band, charges), bands)
+    return charges
 
 
 def _fit_spacing(spacing: float, node_budget: float, layout: Layout) -> float:

@@ -43,7 +43,7 @@ def grouped(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, list[int]]:
 
 
 def _train_centres(sample: np.ndarray, count: int, workers: Workers) -> np.ndarray:
-    """Run k-means, dropping copies and empty lists. Faiss's own `train` could not use our threads."""
+    """Run k-means, dropping copies and empty lists."""
     centres = np.unique(sample[:count], axis=0)
     for _ in range(_TRAINING_ROUNDS):
         nearest = nearest_centres(centres, sample, workers)[:, 0]

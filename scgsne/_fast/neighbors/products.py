@@ -1,4 +1,4 @@
-"""Nearest cells by a matrix product, which is several times quicker than Faiss's scan.
+"""Nearest cells by a matrix product.
 
 It takes |x − y|² as |x|² + |y|² − 2 x·y, which in float32 loses the digits of near pairs that lie far from the origin.
 """

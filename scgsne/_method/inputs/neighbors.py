@@ -16,7 +16,7 @@ from ..._fast.sampling import stream
 from ..settings import NEIGHBORS_PER_PERPLEXITY, Settings
 
 DEFAULT_NEIGHBORS = 14  # what sc.pp.neighbors stores
-WIDE_NEIGHBORS = 30  # parts clusters better than 14; with 50 or more, a tenth of the nearest ten are lost
+WIDE_NEIGHBORS = 24  # parts clusters better than 14; 30 add little, and a fifth to the time
 MAX_DEFAULT_PERPLEXITY = 30.0
 
 
@@ -30,8 +30,9 @@ class Neighbors:
     weights: sparse.csr_array | None = None  # where a graph brings its own, they stand for the calibrated ones
 
 
-def default_perplexity(n_neighbors: int) -> float:
-    return max(1.0, min(n_neighbors / 2, MAX_DEFAULT_PERPLEXITY))
+def default_perplexity(n_neighbors: int, settings: Settings) -> float:
+    """Which of a cell's neighbours are the nearest is mostly noise, so our method weighs them nearly alike."""
+    return max(1.0, min(n_neighbors / 2 if settings.is_published else 5 * n_neighbors / 6, MAX_DEFAULT_PERPLEXITY))
 
 
 def default_count(n_cells: int, settings: Settings) -> int:
@@ -61,7 +62,7 @@ def find_neighbors(
         rows = nearest_cells(points, count, workers, is_draft=settings.takes_shortcuts)
     else:
         rows = _nearest_in(distances, count)
-    return Neighbors(*rows, perplexity or default_perplexity(count))
+    return Neighbors(*rows, perplexity or default_perplexity(count, settings))
 
 
 def widened_neighbors(points: np.ndarray, stored: Neighbors, count: int, workers: Workers) -> Neighbors:

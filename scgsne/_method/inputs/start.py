@@ -4,23 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.linear_model import Ridge
 
 from ..._checks import as_points, as_table
 from ..._errors import InputError, warn
-from ..._fast.runtime.workers import Workers, serial_blas
-from ..._fast.sampling import sample_cells, stream
+from ..._fast.sampling import stream
 from ..settings import Settings
-from .affinities import average_along, strongest_among
 from .long_distances import LongDistances
 
 # Parts copies of a cell, and gives an input of one feature a second direction to move in.
 _JITTER = 1e-3
 _WIDEST_PER_ROOT_CELL, _WIDEST_FOR_FEW = 3, 200  # several times the width of a finished map
-_REGRESSED_CELLS, _RIDGE = 5000, 1e-3  # the components' variances sum to about a half
 _MAX_COORDINATE = 1e5  # float32 still resolves a hundredth of a unit
-_ASTRAY = 0.7  # of the map's radius, where the anchor's pull begins to fall
 
 
 @dataclass(frozen=True)
@@ -29,14 +23,12 @@ class Start:
 
     name: str
     positions: np.ndarray | None = None
-    anchors: np.ndarray | None = None  # where an old map had each cell, or NaN. The name "anchor" begins there
+    anchors: np.ndarray | None = None  # where an old map had each cell, or NaN. The name "anchor" begins as "pca" does
 
     def take(self, cells: np.ndarray) -> "Start":
         return Start(self.name, *(None if rows is None else rows[cells] for rows in (self.positions, self.anchors)))
 
-    def place(
-        self, long_distances: LongDistances, affinities: sparse.csr_array, settings: Settings, workers: Workers
-    ) -> np.ndarray:
+    def place(self, long_distances: LongDistances, settings: Settings) -> np.ndarray:
         n_components, rng = settings.n_components, stream(settings.random_state, "start")
         if self.name == "array" and self.positions is not None:
             return _unfolded(self.positions, rng)
@@ -44,32 +36,13 @@ class Start:
         if self.name == "random" and self.positions is None:
             return noise.astype(np.float32)
         layout = long_distances.principal_components if self.positions is None else self.positions
-        if self.name == "anchor" and self.anchors is not None:
-            layout = _filled_in(self.anchors, layout, affinities, workers)
         layout = layout[:, :n_components].astype(np.float64)
         layout -= layout.mean(axis=0)
-        if self.name == "pca" and self.positions is None:
+        if self.positions is None:
             layout *= np.where(np.einsum("ij,ij,ij->j", layout, layout, layout) < 0, -1, 1)  # each long tail outward
         noise *= _JITTER
         noise[:, : layout.shape[1]] += layout / (layout.std(axis=0).max() or 1)
         return noise.astype(np.float32)
-
-
-def _filled_in(
-    anchors: np.ndarray, components: np.ndarray, affinities: sparse.csr_array, workers: Workers
-) -> np.ndarray:
-    """Put a new cell on its nearest old neighbour. One without any goes where its principal components predict."""
-    is_old = ~np.isnan(anchors[:, 0])
-    positions = anchors[strongest_among(affinities, is_old, workers)]
-    old = np.flatnonzero(is_old)[sample_cells(is_old.sum(), _REGRESSED_CELLS, stream(0, "old cells"))]
-    if len(lost := np.flatnonzero(np.isnan(positions[:, 0]))):
-        with serial_blas():
-            predicted = Ridge(_RIDGE * len(old)).fit(components[old], anchors[old]).predict(components[lost])
-        positions[lost] = predicted
-    # A cell whose neighbours now lie far from its old place begins among them, or it could not cross the map.
-    settled = average_along(affinities, average_along(affinities, positions, workers), workers)
-    is_astray = np.square(settled - positions).sum(axis=1) > _ASTRAY**2 * positions.var(axis=0).sum()
-    return np.where(is_astray[:, None], settled, positions)
 
 
 def _unfolded(positions: np.ndarray, rng: np.random.Generator) -> np.ndarray:

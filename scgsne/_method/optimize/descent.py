@@ -21,6 +21,7 @@ _GAIN_STEP, _GAIN_DECAY, _LEAST_GAIN = np.float32(0.2), np.float32(0.8), np.floa
 MAX_STEP = np.float32(5)
 _SAFE_SPEED = MAX_STEP / np.float32(3**0.5)  # along each axis, no step needs cutting below this
 _RUNAWAY_SHARE = 0.9  # of cells still at the longest step when a stage ends
+_CALM_MOMENTUM = np.float32(0.5)
 _FLOOR_INTERVAL = 5  # iterations
 
 
@@ -38,10 +39,9 @@ def descend(
     layout, floor = Layout.of(workers.take(start, order)), floor.renumbered(place_of)
     moved = np.empty_like(start)  # a second buffer, since other blocks still read the first
     velocity, gains = np.zeros_like(start), np.ones_like(start)
-    pace = np.float32(stage.learning_rate), np.float32(stage.momentum)
     row_blocks = iteration_blocks(len(start))
 
-    def advance(works: list[Work], rows: slice) -> Summary:
+    def advance(works: list[Work], pace: tuple[np.float32, ...], rows: slice) -> Summary:
         slopes = np.zeros((rows.stop - rows.start, start.shape[1]), start.dtype)
         for work in works:
             work.add_to(slopes, rows)
@@ -55,7 +55,7 @@ def descend(
             floor = floor.following(layout)
         works = [force.at(Iteration(iteration, layout, floor.value)) for force in forces]
         workers.run([task for work in works for task in work.tasks])
-        summaries = workers.map(partial(advance, works), row_blocks)
+        summaries = workers.map(partial(advance, works, _pace(stage, iteration)), row_blocks)
         layout, moved = Layout.of(moved, summaries), layout.positions
         if not math.isfinite(layout.mean_squared_distance):
             raise _diverged(stage)
@@ -63,6 +63,13 @@ def descend(
     if np.mean(np.linalg.norm(velocity[:: 1 + len(start) // 10_000], axis=1) > 0.99 * MAX_STEP) > _RUNAWAY_SHARE:
         raise _diverged(stage)
     return workers.take(layout.positions, place_of), floor.renumbered(order)
+
+
+def _pace(stage: Stage, iteration: int) -> tuple[np.float32, np.float32]:
+    """Return the learning rate and the momentum."""
+    if (left := stage.n_iter - iteration) > stage.n_calm:
+        return np.float32(stage.learning_rate), np.float32(stage.momentum)
+    return np.float32(stage.learning_rate * left / stage.n_calm), _CALM_MOMENTUM
 
 
 def _diverged(stage: Stage) -> InputError:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._fast.runtime.workers import Workers
 from ..._fast.sampling import stream
+from ..anchoring import onto_anchors
 from ..problem import Problem
 from ..recipe import Recipe
 from ..settings import Settings
@@ -31,14 +32,15 @@ def run(
         del problems[stage.depth + 1 :]
         problem = problems[stage.depth]
         stage = stage.on(len(problem.start))
-        if stage.begins_from == "anchors":
-            positions = at_full_size(positions, stage.n_cells, settings.exaggeration)
-        elif stage.begins_from == "sketch":
-            floor = first_floor(settings, problem.long_distances, rng).resuming(floor)
-            positions = at_full_size(positions, stage.n_cells, settings.exaggeration)
-            positions = sketches.pop().spread(positions, problem, rng, workers)
         if stage.is_eased:
-            stage = replace(stage, lam=stage.lam * ease_for(positions, problem))
+            places = positions[sketches[-1].stand_in] if sketches else positions
+            stage = replace(stage, lam=stage.lam * ease_for(places, problem))
+        if stage.depth < len(sketches):
+            floor = first_floor(settings, problem.long_distances, rng).resuming(floor)
+            positions = at_full_size(positions, stage.n_cells, stage.exaggeration)
+            positions = sketches.pop().spread(positions, problem, rng, workers)
+        if stage.anchor and problem.anchors is not None:
+            positions = onto_anchors(positions, problem.anchors, problem.affinities, workers)
         if stage.n_iter:
             team = workers if stage.is_threaded else Workers(1)
             positions, floor = descend(problem, stage, positions, floor, team, tick)

@@ -12,6 +12,7 @@ from .attraction import Attraction
 from .density import Density
 from .global_attraction import GlobalAttraction
 from .global_repulsion import GlobalRepulsion
+from .pressure import Pressure
 from .repulsion import Repulsion
 from .term import Term
 
@@ -19,6 +20,7 @@ from .term import Term
 TERMS: tuple[Term, ...] = (
     Repulsion(),
     GlobalRepulsion(),
+    Pressure(),
     GlobalAttraction(),
     Attraction(),
     Density(),

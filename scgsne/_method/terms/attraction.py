@@ -32,15 +32,16 @@ class Attraction(Term):
     def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
         layout, workers = fixed.layout, fixed.workers
 
-        def of_rows(rows: slice) -> float:
+        def of_rows(rows: slice) -> np.ndarray:
             edges = rows_of(problem.affinities, rows).tocoo()
             inverse_w = 1 + squared_pair_distances(layout.positions, edges.row + rows.start, edges.col)
-            return float(np.sum(edges.data * np.log(edges.data * inverse_w), dtype=np.float64))
+            return np.array([np.sum(edges.data * np.log(side), dtype=np.float64) for side in (edges.data, inverse_w)])
 
-        tension = EdgePull(problem.affinities, problem.overlaps, stage).tension(layout, workers) if stage.tension else 0
+        constant, stretch = np.sum(workers.map(of_rows, blocks(len(layout.positions))), axis=0).tolist()
         return {
-            "local": (1.0, sum(workers.map(of_rows, blocks(len(layout.positions))))),
-            "tension": (stage.tension, tension / (stage.tension or 1)),
+            "local": (1.0, constant + stretch),
+            "exaggeration": (stage.exaggeration - 1, stretch),
+            "tension": EdgePull(problem.affinities, problem.overlaps, stage).tension(layout, workers),
         }
 
     def field(self, fixed: FixedMap) -> Field:
@@ -69,7 +70,7 @@ class EdgePull:
 
         return Work(list(tasks), add_to)
 
-    def tension(self, layout: Layout, workers: Workers) -> float:
+    def tension(self, layout: Layout, workers: Workers) -> tuple[float, float]:
         return self._tension.constants(layout, workers.map(Once.__call__, self._walk(layout)[1]))[2]
 
     def _walk(self, layout: Layout) -> tuple[np.ndarray, list[Once[tuple[float, float]]]]:

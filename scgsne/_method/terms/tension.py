@@ -14,17 +14,16 @@ but opens the malaria ring.
 
 import math
 
-import numpy as np
-
 from ..._fast.layout import Layout
 from ..._fast.runtime.jit import inline
 from ..._fast.runtime.simd import Vector, eight
 from ..inputs.affinities import LEVELS
 from ..recipe import Stage
 
-_SLACK, _REACH, _BUDGET = 0.3, 0.05, 0.004  # u₀, u₁ and B
-_MOST_STIFFNESS = 0.3  # of an edge. It bounds β while the map is small, or the descent would overshoot
-_FULL_WEIGHT = 1200.0  # a smaller β lowers that bound with it
+_SLACK, _REACH, _BUDGET = 0.3, 0.05, 0.008  # u₀, u₁ and B
+# While the map is small, β is at most this times m, or the descent would overshoot. Edges that level off bear more.
+_MOST_STIFFNESS = {False: 0.3, True: 2.4}
+_USUAL_WEIGHT, _MOST_RAISED = 1320.0, 4  # that bound follows β, up to so many times its default
 
 
 class Tension:
@@ -32,21 +31,19 @@ class Tension:
 
     def __init__(self, stage: Stage, n_edges: int) -> None:
         self._weight, self._reach, self._n_edges = stage.tension, _REACH if stage.lets_go else math.inf, n_edges
-        u = np.geomspace(1e-3, 1e3, 100)
-        steepest = float(np.max(u * (u + 2 * _SLACK) / (u + _SLACK + u**2 / self._reach) ** 2))
-        self._most_stiffness = _MOST_STIFFNESS / steepest * min(1, stage.tension / _FULL_WEIGHT)
+        self._most_stiffness = _MOST_STIFFNESS[stage.lets_go] * min(_MOST_RAISED, stage.tension / _USUAL_WEIGHT)
 
     def shape(self, layout: Layout) -> tuple[float, float, float]:
         """Return what `on_edges` needs: u₀ and 1 / u₁ in the map's units, and one over the number of edges."""
         return _SLACK * _spread(layout), 1 / (self._reach * _spread(layout)), 1 / self._n_edges
 
-    def constants(self, layout: Layout, sums: list[tuple[float, float]]) -> tuple[float, float, float]:
-        """Return k, c and the cost, from m T and the work of F in each block of edges."""
+    def constants(self, layout: Layout, sums: list[tuple[float, float]]) -> tuple[float, float, tuple[float, float]]:
+        """Return k, c, and the cost as β and its factor, from m T and the work of F in each block of edges."""
         m = _spread(layout)
         stretch, work = (sum(parts) / m for parts in zip(*sums, strict=True))
         weight = min(self._weight, self._most_stiffness * m)
         stiffness = weight / m / (1 + (stretch / _BUDGET) ** 2)
-        return stiffness, work / (len(layout.positions) - 1), weight * _BUDGET * math.atan(stretch / _BUDGET)
+        return stiffness, work / (len(layout.positions) - 1), (weight, _BUDGET * math.atan(stretch / _BUDGET))
 
 
 def _spread(layout: Layout) -> float:
