@@ -16,7 +16,9 @@ from .._evaluation.picture import LEAST_ISLAND
 from .._evaluation.support import resampled_pictures, stand_apart
 from .._evaluation.survey import Survey
 
-MAP_CELLS = 3000  # ten such maps take about as long as the checks of two maps of 20,000 cells
+# Ten such maps take less time than the checks of two maps of 20,000 cells. With twice the iterations, no count on
+# stephenson_pbmc changed by more than two.
+MAP_CELLS, MAP_ITERATIONS = 3000, 200
 _MOST_TESTED = 60  # they share the new maps' cells
 _LEAST_SIDE = 4  # of a bridge, on a new map
 
@@ -62,7 +64,7 @@ def put_to_the_test(features: list[Feature], survey: Survey, expression: Express
         return
 
     def embed(points: np.ndarray, seed: int) -> np.ndarray:
-        return GSNE(random_state=seed, n_jobs=survey.workers.count).fit_transform(points)
+        return GSNE(n_iter=MAP_ITERATIONS, random_state=seed, n_jobs=survey.workers.count).fit_transform(points)
 
     for rows, picture in resampled_pictures(survey, [sides for _, sides in tested], embed, seed, n_cells=MAP_CELLS):
         for feature, sides in tested:

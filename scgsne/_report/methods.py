@@ -12,7 +12,7 @@ from .._evaluation.support import N_MAPS
 from .._version import __version__
 from .cells import N_NEIGHBORS
 from .evidence import Evidence
-from .features import MAP_CELLS
+from .features import MAP_CELLS, MAP_ITERATIONS
 from .fit_methods import TSNE, described_data, gsne_methods
 
 # By the words that cite them.
@@ -89,7 +89,7 @@ def _check_methods(subject: Subject, evidence: Evidence) -> str:
     if any(feature.n_maps for judged in evidence.maps for feature in judged.features):
         steps.append(
             f"support was counted on {N_MAPS} g-SNE maps (Zhou & Sharpee, 2022) of up to about {MAP_CELLS:,} resampled "
-            "cells"
+            f"cells, at {MAP_ITERATIONS} iterations"
         )
     if loops := evidence.loops:
         steps.append(f"loops were sought by persistent homology in {loops.n_resamples} random halves of the cells")
