@@ -1,4 +1,4 @@
-"""References and new cells. Name the parts to run: novelty, labels, places, preparation, size, scale, speed.
+"""References and new cells. Name the parts to run, or none for all.
 
 Wherever there are genes, the reference's genes are chosen and its PCA is made without the query or the withheld type.
 """
@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import peers
 import scanpy as sc
-from common import DATA, THREADS, interleaved, kept, load, publish
+from common import DATA, THREADS, cells, interleaved, kept, load, publish
 from scipy import sparse
 from sklearn.metrics import recall_score
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
@@ -83,7 +83,7 @@ def novelty():
         for withheld in (None, *major, *RELATIVES.get(name, ())):
             reference = reference_of(study(name, known & (labels != withheld)))
             query = projected(counts(name)[new], reference)
-            by_space = projected(ad.AnnData(obsm={"X_pca": query.obsm["X_pca_ref"]}), reference)
+            by_space = projected(cells(query.obsm["X_pca_ref"]), reference)
             is_new = ~np.isin(labels[new], reference.obs["found"])
             row = {"data": name, "query": split, "withheld": withheld, "is major": withheld in (None, *major)}
             for suffix, found in {"": query, ", no genes": by_space}.items():
@@ -91,13 +91,29 @@ def novelty():
                 row[f"new{suffix}"] = pd.Series(is_novel[is_new]).groupby(labels[new][is_new]).mean().min()
                 row[f"known{suffix}"] = is_novel[~is_new].mean()
             rows.append(row)
-            print(*row.values(), flush=True)
     table = pd.DataFrame(rows)
     lines = table[table["data"] == "mixology"].groupby(["data", "query"], sort=False, as_index=False)
     worst = lines.agg({column: "min" if column.startswith("new") else "max" for column in table.columns[4:]})
     shown = pd.concat([table[table["data"] != "mixology"], worst.assign(withheld="each line; the worst")])
     mean = {"data": "mean of the major types", **table[table["is major"]].iloc[:, 4:].mean()}
     publish("novel cells", [*shown.drop(columns="is major").to_dict("records"), mean])
+
+
+def coordinates():
+    """Sets without genes, whose PCA had seen the withheld type."""
+    rows = []
+    for name, column, types in [
+        ("stephenson_pbmc", "label", ("B_cell", "NK_16hi", "Plasmablast", "Platelets")),
+        ("hao_pbmc", "coarse", ("B", "NK", "Mono", "DC")),
+    ]:
+        adata = load(name)
+        adata.obsm["X_map"], new = adata.obsm["X_pca"][:, :2].copy(), adata.obs["batch"].cat.codes.to_numpy() % 4 == 0
+        for withheld in types:
+            is_new, query = (adata.obs[column] == withheld).to_numpy(), cells(adata.obsm["X_pca"][new])
+            scgsne.tl.project(query, adata[~new & ~is_new], basis="map")
+            known, found = query.obs["map_novel"].groupby(is_new[new]).mean()
+            rows.append({"data": name, "withheld": withheld, "new": found, "known": known})
+    publish("novel coordinates", rows)
 
 
 def label_scores(data, query, found, known, known_labels, new, truth):
@@ -127,7 +143,7 @@ def labels():
             "half of the cells": half,
             "other donors": adata.obs["batch"].cat.codes.to_numpy() % 3 == 0,
         }.items():
-            found = projected(ad.AnnData(obsm={"X_pca": points[new]}), adata[~new], basis="map", label_novel=True)
+            found = projected(cells(points[new]), adata[~new], basis="map", label_novel=True)
             rows.append(
                 label_scores(f"{name}, `{column}`", split, found, points[~new], truth[~new], points[new], truth[new])
             )
@@ -205,18 +221,18 @@ def size():
 def scale():
     """The query is a Dask array that draws the other donors' cells with replacement, and thins them."""
     name, _, known, new = list(splits())[1]
-    reference, cells = reference_of(study(name, known)), counts(name).X[new]
+    reference, real = reference_of(study(name, known)), counts(name).X[new]
 
     def block(block_id):
         rng = np.random.default_rng(block_id)
-        drawn = cells[rng.integers(cells.shape[0], size=10_000)]
+        drawn = real[rng.integers(real.shape[0], size=10_000)]
         drawn.data -= rng.random(drawn.nnz, np.float32) < 0.1
         return drawn
 
     rows = []
     projected(counts(name)[:100], reference)  # compiles
     for n_cells in (100_000, 1_000_000):
-        chunks = (10_000,) * (n_cells // 10_000), cells.shape[1]
+        chunks = (10_000,) * (n_cells // 10_000), real.shape[1]
         query = ad.AnnData(
             da.map_blocks(block, chunks=chunks, meta=sparse.csr_matrix((0, 0), dtype=np.float32)), var=counts(name).var
         )
@@ -259,5 +275,5 @@ def speed():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in sys.argv[1:] or ("novelty", "labels", "places", "preparation", "size", "scale", "speed"):
+    for part in sys.argv[1:] or ("novelty", "coordinates", "labels", "places", "preparation", "size", "scale", "speed"):
         globals()[part]()

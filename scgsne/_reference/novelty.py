@@ -4,6 +4,7 @@ A PCA that was made without a type drops what sets it apart, so nothing here loo
 space. Expression is log1p of counts per 10,000, and a gene's *excess* is in units of its spread within a profile.
 """
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -11,6 +12,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from sklearn.cluster import kmeans_plusplus
 from sklearn.utils.extmath import randomized_svd
 
 from .._fast.neighbors.index import NeighborIndex
@@ -21,15 +23,17 @@ from .units import applied, to_total
 KNOWN = -1
 PROFILED_CELLS, SAMPLED_CELLS, FEWEST_CELLS = 20_000, 10_000, 10
 _TOTAL = 1e4
-_MOST_PROFILES, _USUAL_PROFILE, _SMALLEST_PROFILE = 200, 20, 5  # a smaller one would give its cells' expression away
+# With 200 profiles for 7,000 cells, the few mislabelled NK cells of a reference hid half of the new ones.
+_USUAL_PROFILES, _SMALL_PROFILE, _LARGE_PROFILE, _K_MEANS_STEPS = 60, 20, 120, 8
+_SMALLEST_PROFILE = 5  # a smaller one would give its cells' expression away
 _LEAST_VARIANCE = 0.25  # keeps a silent gene from counting without bound
 _MOST_CENTRES, _COMPANIONS = 2000, (5, 40)
 _STEADY_COMPANIONS = 20  # fewer give a noisier score, which must be higher to count
 _MOST_GENES, _PCA_GENES, _COMPONENTS = 6000, 1000, 15
 _MARKERS, _MIXING_STEPS = 10, 4
-# The score of known cells rises with the batch effect: 96% stay under .45 between donors, and under 1.2 between
+# The score of known cells rises with the batch effect: 96% stay under .55 between donors, and under 1.25 between
 # technologies or after interferon.
-_LEAST_THRESHOLD, _THRESHOLD_RISE, _MOST_THRESHOLD = 0.38, 0.7, 1.25
+_LEAST_THRESHOLD, _THRESHOLD_RISE, _MOST_THRESHOLD = 0.42, 0.7, 1.25
 _BATCH_MARGIN = 1.5  # a batch effect is not of one size in all types
 _KIND_WIDTH = 0.6  # a squared distance, over the variance between the profiles
 _FIT = 1.3  # times the least squared residual of a kind
@@ -38,18 +42,18 @@ _LEAST_BREADTH, _BROAD_EFFECT = 0.35, 3.5
 
 
 def profile_of_each(points: np.ndarray, workers: Workers) -> np.ndarray:
-    """Part reference cells into small clusters, by k-means."""
-    centres = points[sample_cells(len(points), min(_MOST_PROFILES, len(points) // _USUAL_PROFILE + 1), stream(0, "k"))]
-    for step in range(12):
+    """Part reference cells into small clusters by k-means, from a start that finds rare types."""
+    count = max(min(len(points) // _SMALL_PROFILE + 1, _USUAL_PROFILES), len(points) // _LARGE_PROFILE)
+    with serial_blas():
+        centres = kmeans_plusplus(points, count, random_state=0)[0]
+    for step in itertools.count():
         nearest = _nearest(centres, points, 1, workers)[:, 0]
         sizes = np.bincount(nearest, minlength=len(centres))
-        kept = sizes >= (min(_SMALLEST_PROFILE, int(sizes.max())) if step >= 8 else 1)
-        if step >= 8 and kept.all():
+        kept = sizes >= (1 if step < _K_MEANS_STEPS else min(_SMALLEST_PROFILE, int(sizes.max())))
+        if step >= _K_MEANS_STEPS and kept.all():
             break
         centres = (_members(nearest, len(centres)) @ points)[kept] / sizes[kept, None].astype(np.float32)
-    else:
-        nearest = _nearest(centres, points, 1, workers)[:, 0]
-    return np.unique(nearest, return_inverse=True)[1]
+    return nearest
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ SAMPLED_CELLS = 4096
 _NEAR, _JUDGES, _COMPANIONS, _AXES = 14, 30, 20, 50
 _LEAST_REACH = 0.1  # of the median; copies of one cell have none
 _LEAST_FAR = 2.0
-_LEAST_EXCUSE = 1.2  # new cells had no part in the PCA, and those of known types stray this much more
+# New cells had no part in the PCA, so those of known types stray 1.2 times as much as the reference's own.
+_LEAST_EXCUSE, _MARGIN = 1.2, 1.05
 _ONE_KIND = 0.25  # of the variance between the reference's cells
 
 
@@ -84,7 +85,7 @@ class Strays:
         excuse = _LEAST_EXCUSE
         if expected.var(axis=0).sum() > _ONE_KIND * usual.var(axis=0).sum():  # what several kinds share is the batch
             excuse = max(excuse, np.quantile(theirs, 0.15) / max(np.quantile(ours, 0.15), 1e-9))
-        self._is_novel = goes_along & (theirs > excuse * np.quantile(ours, 0.99))
+        self._is_novel = goes_along & (theirs > _MARGIN * excuse * np.quantile(ours, 0.99))
 
     def __call__(self, points: np.ndarray, workers: Workers) -> np.ndarray:
         """Return for each cell the verdict on the nearest in the sample."""

@@ -194,3 +194,9 @@ def test_lines_that_another_run_lacks_are_novel():
     assert found["umap_novel"][is_new].mean() > 0.95
     assert found["umap_novel"][~is_new].mean() < 0.05
     assert not projected(counts[counts.obs["batch"] == "dropseq"], made).obs["umap_novel"].any()
+
+
+def test_a_rare_known_type_is_not_novel():
+    made = scgsne.pp.make_reference(prepared(simulated([1500, 1500, 12, 0, 0])), basis="umap", obs={"type": "found"})
+    found = projected(simulated([100, 100, 40, 0, 0], 1), made).obs
+    np.testing.assert_array_equal(found["found"].astype(str), found["type"].astype(str))
