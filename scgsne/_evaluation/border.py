@@ -14,7 +14,7 @@ from .valley import Valley
 # Each side is followed from the border until it has this share of the smaller set's cells, which is about up to its
 # peak. Beyond that a trajectory may bend, and cells would pile up at both ends of a straight axis.
 _FOLLOWED_SHARE, _LEAST_FOLLOWED, _LEAST_STEPS = 0.4, 100, 3
-_LEAST_SURROUNDINGS = 50
+_LEAST_SURROUNDINGS, _LEAST_PIECE = 50, 10
 _LEAST_EDGES, _SOUGHT_CELLS, _NEAREST_PAIRS = 10, 200, 20
 # So few cells may be too spread out to form a peak. That joins them to nothing if they receive so few of their edges.
 _FEW_CELLS, _ALOOF = 50, 0.1
@@ -51,7 +51,8 @@ def valley_at_border(survey: Survey, first: np.ndarray, second: np.ndarray, seed
         parts = connected_components(survey.graph[rows][:, rows], directed=False)[1]
         at_ends = parts[rows.searchsorted(ends[side])]
         # A few strays have many edges across, but nothing behind them.
-        ends = ends[:, at_ends == (np.bincount(at_ends) * np.bincount(parts).clip(max=count)).argmax()]
+        widest = (np.bincount(at_ends) * (sizes := np.bincount(parts)).clip(max=count)).argmax()
+        ends = ends[:, at_ends == widest] if sizes[widest] >= _LEAST_PIECE else ends
     near, far = (followed(survey, own, side, count, _LEAST_STEPS) for own, side in zip(ends, sides, strict=True))
     valley, (fewer, more) = Valley.between(survey.points, near, far, seed), sorted((near, far), key=len)
     if valley.verdict == "continuous" and len(fewer) < _FEW_CELLS:

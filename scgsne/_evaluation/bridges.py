@@ -39,23 +39,28 @@ class Bridge:
 
 def find_bridges(survey: Survey, drawn: Survey, picture: Picture) -> tuple[list[Bridge], float]:
     """Return the seams and necks, the widest first, and the share of all cells that are drawn among strangers."""
-    unfounded = _unfounded_links(survey, drawn, picture)
-    seams = _Seams(survey, np.array([picture.first, picture.second]), unfounded)
-    # Every map of a cloud has small folds, which are not worth a row.
-    found = [sides for sides in seams.between_parts() if sum(map(len, sides)) >= _LEAST_CELLS]
-    found += [sides for sides in seams.folds() if _is_visible(*sides)]
-    bridges, is_listed = [], np.zeros(len(picture.lobe), bool)
-    for sides in sorted(found, key=lambda sides: -sum(map(len, sides))):
-        # A small seam that shares cells with a larger one is the same place.
-        if min(map(len, sides)) >= _LEAST_PART or not is_listed[np.concatenate(sides)].any():
-            bridges.append(Bridge(sides, edges_across(survey, *sides), "false" if _is_visible(*sides) else "unclear"))
-            is_listed[bridges[-1].cells] = True
+    (unfounded, remote), links = _unfounded_links(survey, drawn, picture), np.array([picture.first, picture.second])
+    seams, bridges, is_listed = _Seams(survey, links, unfounded), [], np.zeros(len(picture.lobe), bool)
+
+    def add(found: list[Sides], may_overlap: bool) -> None:
+        """A small seam that shares cells with a larger one is the same place."""
+        for sides in sorted(found, key=lambda sides: -sum(map(len, sides))):
+            if (may_overlap and min(map(len, sides)) >= _LEAST_PART) or not is_listed[np.concatenate(sides)].any():
+                bridges.append(
+                    Bridge(sides, edges_across(survey, *sides), "false" if _is_visible(*sides) else "unclear")
+                )
+                is_listed[bridges[-1].cells] = True
+
+    add(seams.between_parts() + seams.folds(), may_overlap=True)
+    if 0 < remote.sum() < unfounded.sum():  # the small folds of a cloud can hide a glaring one
+        seams = _Seams(survey, links, remote)
+        add(seams.between_parts() + seams.folds(), may_overlap=False)
     bridges += _necks(survey, picture, unfounded, set(picture.lobe[is_listed]))
     return sorted(bridges, key=lambda bridge: -len(bridge.cells)), _among_strangers(picture, unfounded, bridges)
 
 
-def _unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> np.ndarray:
-    """Mark the pairs of cells that touch on the map, but lie in parts of the data that do not.
+def _unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the pairs of cells that touch on the map but lie in parts of the data that do not, and the remote ones.
 
     Single cells are too noisy to say so. Their communities are not, and one doublet does not join two of those.
     """
@@ -72,7 +77,7 @@ def _unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> np.ndar
         beyond.append(left := left[~entries(near, ends[0][left], ends[1][left])])
         near = near @ adjacent
     n_within = len(picture.first) - np.array([len(links) for links in beyond])
-    links = beyond[max(int(np.argmax(n_within >= _USUAL_LINKS * n_within[-1])), 1)]
+    links = beyond[allowed := max(int(np.argmax(n_within >= _USUAL_LINKS * n_within[-1])), 1)]
 
     for known in community.astype(np.int32)[survey.nearest.T]:  # a cell may have neighbours where its community has few
         links = links[
@@ -82,9 +87,9 @@ def _unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> np.ndar
     in_data, on_map = (side.lengths_to(second[:, None], first)[:, 0] / side.size for side in (survey, drawn))
     reach = survey.lengths.max(axis=1) / survey.size
     is_far = in_data > np.hypot(np.maximum(reach[first], reach[second]), _OUT_OF_SCALE * on_map) + ROUNDING
-    unfounded = np.zeros(len(picture.first), bool)
-    unfounded[links[is_far]] = True
-    return unfounded
+    unfounded, remote = np.zeros((2, len(picture.first)), bool)
+    unfounded[links[is_far]] = remote[beyond[min(allowed + 1, _MOST_STEPS)]] = True
+    return unfounded, remote & unfounded
 
 
 def _is_visible(first: np.ndarray, second: np.ndarray) -> bool:
@@ -107,7 +112,8 @@ class _Seams:
         self._trails = _graph(n_cells, links[:, is_along & is_sparse[links].all(axis=0)])
 
     def between_parts(self) -> list[Sides]:
-        return [self._with_trails(*ends) for _, *ends in _meetings(self._part, self._links[:, self._is_between])]
+        seams = (self._with_trails(*ends) for _, *ends in _meetings(self._part, self._links[:, self._is_between]))
+        return [sides for sides in seams if sum(map(len, sides)) >= _LEAST_CELLS]
 
     def folds(self) -> list[Sides]:
         links, n_cells = self._links, self._n_cells
@@ -115,7 +121,8 @@ class _Seams:
         place = components(n_cells, *links[:, np.isin(np.arange(n_cells), folds)[links].all(axis=0)])
         steps = sparse.diags_array(1 / founded.sum(axis=1).clip(1)) @ founded
         places = (_two_sides(self._survey, folds[:, chosen]) for chosen in members(place[folds[0]]).values())
-        return [self._with_trails(*sides) for sides in places if _is_barrier(steps, sides)]
+        seams = (self._with_trails(*sides) for sides in places if _is_barrier(steps, sides))
+        return [sides for sides in seams if _is_visible(*sides)]  # every map of a cloud has small ones
 
     def _with_trails(self, first: np.ndarray, second: np.ndarray) -> Sides:
         """A sparse trail meets the other side in two or three cells, but it shows by its length."""

@@ -11,8 +11,8 @@ from .picture import LEAST_ISLAND, Picture
 from .survey import Survey
 
 _LEAST_PARTNER = 0.5  # of an island's cells: a chip that falls off an island does not make the island false
-# Cells that were cut from the middle of a cluster receive about as many edges as they send.
-_ENGULFED = 0.5
+# Of the edges that it sends. Cells that were cut from a cluster receive about as many, and rare types under a tenth.
+_ENGULFED = 0.2
 # The edges that an island receives, over those that cross its own waist. A cut through one cloud has about 1, in any
 # number of dimensions. A state at the end of a thin tail has no valley either, but far fewer edges, or else it sends
 # many more than it receives.
@@ -44,7 +44,7 @@ class Islands:
                 continue
             if received.sum() < _LOOSE * (waist := _edges_across_waist(survey, drawn, cells)):
                 continue
-            if received.sum() >= _ENGULFED * survey.nearest[cells].size:
+            if received.sum() >= max(_ENGULFED * survey.nearest[cells].size, waist):
                 in_data = "continuous"
             else:
                 partners = (of_cell >= 0) & (of_cell < n_partners) & (of_cell != island)

@@ -99,7 +99,7 @@ def test_a_few_wrong_labels_hide_no_valley_and_random_ones_show_none(judge):
     adata, rng = three_types(size=300), np.random.default_rng(0)
     chosen = (adata.obs["type"] == "a").to_numpy() ^ (rng.random(900) < 0.05)
     assert judge(adata.obsm["X_pca"], chosen).verdict == "distinct"
-    assert judge(adata.obsm["X_pca"], rng.random(900) < 0.3).verdict == "continuous"
+    assert {judge(adata.obsm["X_pca"], rng.random(900) < share).verdict for share in (0.02, 0.3)} == {"continuous"}
 
 
 def test_the_map_agrees_only_if_it_draws_what_the_data_have(judge):
