@@ -11,6 +11,9 @@ _MOST_EARLY_ITERATIONS = 100
 _LEAST_SKETCHED_ITERATIONS = 50
 _LEAST_OWN_SHARE = 0.3  # of the iterations, which are run on all cells after a sketch
 _CALM_ITERATIONS = 12  # without them cells are left in mid-swing, which costs a large map a tenth of its recall
+# Six times the cells make a t-SNE map 2.5 times as wide, and an exaggerated one hardly wider. From too wide a start,
+# the clusters of noisy data shrink to dots.
+_WIDENING = 1.5
 _MOMENTUM = 0.8
 _MORE_MOMENTUM = 0.1  # after the early stage, so that the map spreads sooner. At 0.13 none settles
 _HASTE, _HASTE_AFTER_A_SKETCH = 1.2, 2.5  # times the learning rate that is stable on a small map
@@ -20,7 +23,7 @@ _GLOBAL_REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends wi
 _TENSION, _HALF_LAM = 2640.0, 5.0  # β grows with λ as the stretch does, and levels off with it
 _DENSITY = 0.3  # at 0.45, noisy data shed twice the specks
 _ANCHOR = 60.0
-_EXAGGERATION, _MOST_EXAGGERATION = 1.42, 3.5  # at 1.2 a map parts clusters less than UMAP, and at 1.6 it has less room
+_EXAGGERATION = 1.42  # at 1.2 a map parts clusters less than UMAP, and at 1.6 it has less room
 _PRESSURE = 0.28  # room and separation then both pass UMAP's. They trade about one for one
 _DOT = {2: 0.016, 3: 0.04}  # by the map's axes, at `regimes.PRESSED_CELLS`. At 0.009 a map has twice the specks
 
@@ -35,6 +38,7 @@ class Stage:
     name: Name
     depth: int  # 0 for all cells, 1 for a sketch of them, 2 for a sketch of that
     n_cells: int
+    widening: float  # the factor on the map of the sketch from which it begins
     n_iter: int
     learning_rate: float
     momentum: float
@@ -89,6 +93,7 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             name=name,
             depth=depth,
             n_cells=size,
+            widening=1 + _WIDENING / exaggeration**3 if follows_sketch else 1.0,
             n_iter=n_iter,
             learning_rate=size / (4 * stiffness) if settings.learning_rate == "auto" else settings.learning_rate,
             momentum=_MOMENTUM + _MORE_MOMENTUM * boldness * (follows_sketch or (is_ours and not is_early)),
@@ -137,7 +142,8 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
 def _exaggeration(n_cells: int) -> float:
     """A cell's neighbours reach less far as the cells grow, so they must pull harder to keep clusters apart."""
     usual = 1 + (_EXAGGERATION - 1) * min(1, n_cells / regimes.TAUT_CELLS) ** 0.5
-    return min(_MOST_EXAGGERATION, usual * (1 + (n_cells / regimes.EXAGGERATED_CELLS) ** 2) ** (1 / 3))
+    size = n_cells / regimes.EXAGGERATED_CELLS
+    return usual * min((1 + size**2) ** (1 / 3), 1.55 * (1 + size) ** 0.12)  # 2.5 at 70,000 cells, 3.3 at a million
 
 
 def _sums(settings: Settings, n_cells: int) -> Literal["all pairs", "mesh", "tree"]:

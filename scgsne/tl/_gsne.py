@@ -98,7 +98,7 @@ def gsne(
         are diverse. 1 is usual.
     exaggeration
         Multiplies the attraction between neighbours to the end of the run. A higher value widens the gaps between
-        clusters. By default it is about 1.4, and grows with the cells to 3.5.
+        clusters. By default it is about 1.4, and grows with the cells to 3.3 at a million.
     pressure
         How strongly cells are kept from crowding, as by UMAP's `min_dist`. The default is 1, and 0 turns it off.
         `exaggeration=1, pressure=0` gives t-SNE's fine grain, and is the default at `lam=0`.

@@ -14,7 +14,7 @@ from ..settings import Settings
 from .descent import descend
 from .ease import ease_for
 from .floor import Floor, first_floor
-from .sketch import Sketch, at_full_size
+from .sketch import Sketch
 
 
 def run(
@@ -37,8 +37,7 @@ def run(
             stage = replace(stage, lam=stage.lam * ease_for(places, problem))
         if stage.depth < len(sketches):
             floor = first_floor(settings, problem.long_distances, rng).resuming(floor)
-            positions = at_full_size(positions, stage.n_cells, stage.exaggeration)
-            positions = sketches.pop().spread(positions, problem, rng, workers)
+            positions = sketches.pop().spread(positions * np.float32(stage.widening), problem, rng, workers)
         if stage.anchor and problem.anchors is not None:
             positions = onto_anchors(positions, problem.anchors, problem.affinities, workers)
         if stage.n_iter:

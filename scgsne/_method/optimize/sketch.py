@@ -11,9 +11,6 @@ from ..inputs.affinities import average_along, strongest_among
 from ..problem import Problem
 from ..recipe import SKETCHED_SHARE
 
-# When all cells join the map, its radius is set to this times N^¼, by its axes. Too small a map keeps fewer neighbours.
-_RADIUS = {2: 3.5, 3: 2.5}
-_SHRINKING_EXAGGERATION = 1.3  # it is less under exaggeration, up to this
 _SMOOTHING_PASSES, _JITTER = 3, 0.1  # left on its stand-in, a cell of cytometry data lost 2% more of its neighbours
 
 
@@ -53,9 +50,3 @@ class Sketch:
         for _ in range(_SMOOTHING_PASSES):
             start = average_along(whole.affinities, start, workers)
         return start + np.float32(_JITTER) * rng.standard_normal(start.shape, np.float32)
-
-
-def at_full_size(positions: np.ndarray, n_cells: int, exaggeration: float) -> np.ndarray:
-    """Scale a layout to about the size of a finished map of so many cells, which few iterations would not reach."""
-    radius = _RADIUS[positions.shape[1]] * n_cells**0.25 / min(exaggeration, _SHRINKING_EXAGGERATION) ** 2
-    return positions * np.float32(radius / (positions.var(axis=0, dtype=np.float64).sum() ** 0.5 or 1))
