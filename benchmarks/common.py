@@ -117,7 +117,9 @@ def save_figure(figure, name, dpi=80):
 
 def draw_map(ax, embedding, labels, title):
     """`labels` is a categorical column, whose codes choose the colours."""
-    size = np.clip(8000 / len(embedding), 0.05, 12)
-    ax.scatter(*embedding.T, c=labels.cat.codes % 20, cmap="tab20", vmin=0, vmax=20, s=size, linewidths=0)
+    size = np.clip(12000 / len(embedding), 0.05, 12)
+    order = np.random.default_rng(0).permutation(len(embedding))
+    codes = labels.cat.codes.to_numpy()[order]
+    ax.scatter(*embedding[order].T, c=codes % 20, cmap="tab20", vmin=0, vmax=20, s=size, linewidths=0)
     ax.set(title=title, xticks=[], yticks=[])
     ax.set_aspect("equal", adjustable="datalim")

@@ -31,7 +31,8 @@ def main():
     for name in SETS:
         points = load(name).obsm["X_pca"]
         ours, theirs = (seconds_compiling(checkout, points) for checkout in (ROOT, Path(sys.argv[1]).resolve()))
-        rows.append({"data": name, "seconds compiling": f"{ours:.1f}", "over 0.2.0's": f"{ours / theirs:.2f}"})
+        print(f"{name}: {ours / theirs:.2f} of the other checkout's time")
+        rows.append({"data": name, "seconds compiling": f"{ours:.1f}"})
     publish("first_call", rows)
 
 

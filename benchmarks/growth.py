@@ -1,13 +1,11 @@
 """Maps that grow: half of the cells, lacking one type, are mapped first, and the rest are then added."""
 
 import sys
-import warnings
 from functools import partial
 
 import anndata as ad
 import numpy as np
 import pandas as pd
-import peers
 import scanpy as sc
 from common import DATA, THREADS, Simulator, cells, draw_map, interleaved, kept, load, publish, save_figure, scores
 from matplotlib import pyplot as plt
@@ -18,15 +16,6 @@ import scgsne
 
 WITHHELD = {"pbmc3k": "B", "paul15": "Erythrocyte", "pbmc_facs": "CD56+ NK", "stephenson_pbmc": "B_cell"}
 WITH_COUNTS = ("pbmc3k", "paul15")
-DISTINCT = [
-    ("stephenson_pbmc", "label", "B_cell"),
-    ("stephenson_pbmc", "label", "Plasmablast"),
-    ("stephenson_pbmc", "label", "Platelets"),
-    ("hao_pbmc", "coarse", "B"),
-    ("hao_pbmc", "coarse", "NK"),
-    ("pbmc3k", "label", "B"),
-    ("pbmc_facs", "label_coarse", "CD14+"),
-]
 gsne = partial(scgsne.tl.gsne, n_jobs=THREADS, copy=True)
 
 
@@ -55,23 +44,9 @@ def drift(old, new):
     return np.linalg.norm(new - old, axis=1) / old.var(axis=0).sum() ** 0.5
 
 
-@kept
-def by_other_tools(name):
-    """Return the first map and the second by each."""
-    from umap import AlignedUMAP
-
-    is_old, old, whole = halves(name)
-    points = whole.obsm["X_pca"]
-    relation = dict(enumerate(np.flatnonzero(is_old)))
-    aligned = AlignedUMAP(random_state=0).fit([old.obsm["X_pca"], points], relations=[relation]).embeddings_
-    fitted, placed = peers.opentsne(points[is_old]), np.empty((len(points), 2))  # it needs one PCA for both
-    placed[is_old], placed[~is_old] = fitted, fitted.transform(points[~is_old])
-    return {"AlignedUMAP": tuple(aligned), "openTSNE's transform": (np.array(fitted), placed)}
-
-
-def grow(others=by_other_tools):
+def grow():
     rows = []
-    figure, axes = plt.subplots(len(WITHHELD), 5, figsize=(16, 3.2 * len(WITHHELD)), layout="constrained")
+    figure, axes = plt.subplots(len(WITHHELD), 3, figsize=(10, 3.2 * len(WITHHELD)), layout="constrained")
     for name, panels in zip(WITHHELD, axes, strict=True):
         is_old, old, whole = halves(name)
         first, is_withheld = gsne(old), (whole.obs["label"] == WITHHELD[name]).to_numpy()
@@ -81,7 +56,7 @@ def grow(others=by_other_tools):
         }
         labels = whole.obs["label"]
         draw_map(panels[0], first.obsm["X_gsne"], labels[is_old], f"{name}: the first half")
-        for ax, (label, (before, after)) in zip(panels[1:], (maps | others(name)).items(), strict=False):
+        for ax, (label, (before, after)) in zip(panels[1:], maps.items(), strict=True):
             median, high = np.quantile(drift(before, after[is_old]), [0.5, 0.9])
             own = is_withheld[KDTree(after).query(after[is_withheld], 11)[1][:, 1:]].mean()
             measured = {score: value for score, value in scores(whole.obsm["X_pca"], after).items() if score != "room"}
@@ -117,19 +92,6 @@ def steadiness():
     publish("steadiness", [{"data": name, **{title: run(name) for title, run in columns.items()}} for name in WITHHELD])
 
 
-def novelty():
-    rows = []
-    for name, column, withheld in DISTINCT:
-        adata = load(name)
-        donors = adata.obs["batch"].cat.codes if "batch" in adata.obs else np.arange(adata.n_obs)
-        is_new, is_withheld = np.asarray(donors % 4 == 0), (adata.obs[column] == withheld).to_numpy()
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            query = scgsne.tl.project(adata[is_new], gsne(adata[~is_new & ~is_withheld], n_iter=20), copy=True)
-        shares = query.obs["gsne_novel"].groupby(is_withheld[is_new]).mean()
-        rows.append({"data": name, "withheld": withheld, "of that type": shares[True], "of known types": shares[False]})
-    publish("novelty", rows)
-
-
 def cost():
     rows = []
     for n_cells in (100_000, 1_000_000):
@@ -146,5 +108,5 @@ def cost():
 
 if __name__ == "__main__":
     sc.settings.verbosity = 0
-    for part in sys.argv[1:] or ("grow", "steadiness", "novelty", "cost"):
+    for part in sys.argv[1:] or ("grow", "steadiness", "cost"):
         globals()[part]()

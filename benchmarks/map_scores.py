@@ -73,14 +73,21 @@ class Scorer:
         both = np.sort(np.hstack([found, self.truth[:, :k]]), axis=1)
         return float((both[:, 1:] == both[:, :-1]).sum(axis=1).mean() / k)
 
-    def __call__(self, embedding):
+    def purity(self, embedding, labels):
+        codes = labels.cat.codes.to_numpy()
+        return float(
+            (codes[KDTree(embedding).query(embedding[self.queries], 11)[1][:, 1:]] == codes[self.queries, None]).mean()
+        )
+
+    def __call__(self, embedding, labels):
         embedding = np.asarray(embedding, np.float64)
         return {
-            "recall 10": self.recall(embedding, 10),
+            "purity": self.purity(embedding, labels),
             "CPD": spearmanr(self.distances, pdist(embedding[self.paired])).statistic,
             "cluster CPD": spearmanr(self.cluster_distances, self.between_clusters(embedding)).statistic,
             "separation": silhouette_score(embedding[self.sample], self.clusters[self.sample]),
             "wholeness": wholeness(embedding, self.clusters),
             "room": room(embedding),
             "specks": specks(embedding),
+            "recall": self.recall(embedding, 10),
         }

@@ -24,7 +24,6 @@ def manifolds(points, method="TSNE", approx="fft_3k"):
 
 
 dreams = partial(manifolds, method="DREAMS", approx="qd")
-densne = partial(manifolds, method="DensNE")
 
 
 def h2pack(points):

@@ -48,13 +48,16 @@ def main():
             row = {
                 "data": name,
                 "seconds": f"{np.median(seconds):.2f}",
-                "over 0.2.0's": f"{np.median(ratios):.2f}",
+                "over the other's": f"{np.median(ratios):.2f}",
                 "range over the turns": f"{ratios.min():.2f} to {ratios.max():.2f}",
             }
-            peak = {"peak kB a cell (0.2.0's)": f"{peaks[0]:.2f} ({turns[0, 3]:.2f})"}  # later turns reuse freed memory
+            peak = {
+                "peak kB a cell (the other's)": f"{peaks[0]:.2f} ({turns[0, 3]:.2f})"
+            }  # later turns reuse freed memory
             rows.append(row | (peak if is_simulated else {}))
             print(rows[-1], flush=True)
-    publish("release", rows)
+            if is_simulated:
+                publish("million", [{"data": name, "seconds": row["seconds"], "peak kB a cell": f"{peaks[0]:.2f}"}])
 
 
 if __name__ == "__main__":

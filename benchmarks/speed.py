@@ -7,9 +7,9 @@ import numpy as np
 import peers
 from common import interleaved, load, publish, scores
 
-ROUNDS = {"pbmc3k": 3, "stephenson_pbmc": 1, "fashion70k": 1, "bodenmiller_cytof": 1}
-PEERS = ("t-SNE, tsne-h2pack", "t-SNE, manifolds-rs", "DREAMS, manifolds-rs", "UMAP, umap-learn 0.6")
-PATIENCE = 10  # seconds; a slower peer is left out of the larger sets, unless it was the fastest t-SNE
+ROUNDS = {"pbmc3k": 7, "stephenson_pbmc": 5, "fashion70k": 3, "bodenmiller_cytof": 3}
+PEERS = ("UMAP, umap-learn 0.6", "t-SNE, tsne-h2pack")
+PATIENCE = 10  # seconds; a slower peer is left out of the larger sets
 
 
 def main():
@@ -19,7 +19,9 @@ def main():
     rows = []
     for data, rounds in ROUNDS.items():
         points = load(data).obsm["X_pca"]
-        times, maps = interleaved({name: partial(method, points) for name, method in methods.items()}, rounds)
+        times, maps = interleaved(
+            {name: partial(method, points) for name, method in methods.items()}, rounds, budget=15
+        )
         rows += [
             {
                 "data": f"{data}, {len(points):,} cells",
@@ -31,8 +33,7 @@ def main():
             }
             for name, seconds in times.items()
         ]
-        fastest = min((name for name in methods if name.startswith("t-SNE")), key=lambda name: np.median(times[name]))
-        kept = ("g-SNE", fastest)
+        kept = ("g-SNE", PEERS[0])
         methods = {name: methods[name] for name in methods if name in kept or np.median(times[name]) <= PATIENCE}
     publish("speed", rows)
 

@@ -15,9 +15,9 @@ def umap(name):
 def main():
     methods = {"g-SNE, 2-D": embed, "g-SNE, 3-D": partial(embed, n_components=3), "UMAP, 3-D": umap}
     for method in methods.values():
-        method("stephenson_pbmc")  # compiles it, with the parts that small data skip
+        method("cell_lines")  # compiles it, with the parts that small data skip
     rows = []
-    for name in ("braun_ipc_cycle", "fashion70k"):
+    for name in ("hao_pbmc", "stephenson_pbmc"):
         with_graph(name)  # or the first method's time would include scanpy's search
         for label, method in methods.items():
             seconds, embedding = timed(partial(method, name))
@@ -26,7 +26,7 @@ def main():
                     "data": name,
                     "map": label,
                     "seconds": f"{seconds:.1f}",
-                    "recall": scorer_of(name).recall(embedding, 10),
+                    "purity": scorer_of(name).purity(embedding, with_graph(name).obs["label"]),
                 }
             )
     publish("three_dimensions", rows)

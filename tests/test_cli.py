@@ -553,7 +553,7 @@ def test_the_demo_spares_an_earlier_picture(folder):
     (folder / "gsne_demo.png").write_text("mine")
     result = run_python("-m", "scgsne", env={"OMP_NUM_THREADS": "1"})  # t-SNE's threads crawl on a busy machine
     assert result.returncode == 0, result.stderr
-    scores = {line.split()[0]: float(line.split()[2]) for line in result.stdout.splitlines() if "-SNE" in line}
+    scores = {line.split()[0]: float(line.split()[3]) for line in result.stdout.splitlines() if "-SNE" in line}
     assert scores["g-SNE"] > scores["t-SNE"] + 0.1
     assert (folder / "gsne_demo.png").read_text() == "mine"
     assert "<h3>t-SNE</h3>" in (folder / "gsne_demo.html").read_text("utf-8")
