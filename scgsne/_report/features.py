@@ -16,7 +16,7 @@ from .._evaluation.picture import LEAST_ISLAND
 from .._evaluation.support import resampled_pictures, stand_apart
 from .._evaluation.survey import Survey
 
-# Ten such maps take less time than the checks of two maps of 20,000 cells. With twice the iterations, no count on
+# Ten such maps take less time than the checks of two maps of 20,000 cells. With the default iterations, no count on
 # stephenson_pbmc changed by more than two.
 MAP_CELLS, MAP_ITERATIONS = 3000, 200
 _MOST_TESTED = 60  # they share the new maps' cells

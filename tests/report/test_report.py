@@ -72,7 +72,9 @@ def computed(monkeypatch):
 
 def test_missing_checks_are_computed_on_one_search_and_nothing_is_stored(computed, tmp_path, monkeypatch):
     adata, searched, find = study(), [], survey.nearest_cells
-    monkeypatch.setattr(survey, "nearest_cells", lambda cells, *more: searched.append(len(cells)) or find(cells, *more))
+    monkeypatch.setattr(
+        survey, "nearest_cells", lambda x, *more, **how: searched.append(len(x)) or find(x, *more, **how)
+    )
     with untouched(adata):
         page = report(adata, tmp_path / "report.html", bases=["good", "bad"])
     assert sorted(computed) == ["check", "check", "loops", "topology"]
@@ -441,8 +443,9 @@ def test_the_methods_claim_nothing_that_was_not_done(few):
     assert "long distances" not in text
     query = scgsne.tl.project(few, few, key_added="new", copy=True)
     assert "placed on the fixed g-SNE map" in map_methods("x", query.uns["new"])
-    old = pd.DataFrame(few.obsm["X_umap"], few.obs_names)[:30]
-    scgsne.tl.gsne(few, anchor=old, anchor_weight=2, density=1, n_iter=5)
+    scgsne.tl.gsne(few)
+    old = pd.DataFrame(few.obsm["X_gsne"], few.obs_names)[:30]
+    scgsne.tl.gsne(few, anchor=old, anchor_weight=2, density=1)
     text = map_methods("x", few.uns["gsne"])
     assert all(words in text for words in ["30 cells were held", "weight 2", "Narayan"])
     assert "[add how it was made]" in map_methods("x", {"params": {"n_neighbors": 3}})
