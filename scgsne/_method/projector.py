@@ -6,7 +6,6 @@ over its position y, where j runs over the reference and d_j = |y − y_j|.
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,10 +28,6 @@ _ITERATIONS, _FAR_REFRESH = 100, 5
 _RATE, _MOMENTUM = np.float32(0.1), np.float32(0.8)
 _MAX_STEP = np.float32(1)
 _MARGIN = 0.1  # of the map's extent: how far outside it a new cell may go
-
-
-class Placement(NamedTuple):
-    positions: np.ndarray
 
 
 class Projector:
@@ -70,9 +65,6 @@ class Projector:
         if len(points):
             workers.map(place_block, self.index.batches(points, workers))
         return positions
-
-    def place(self, points: np.ndarray, workers: Workers) -> Placement:
-        return Placement(self.positions(points, workers))
 
     def _place(self, points: np.ndarray, workers: Workers) -> np.ndarray:
         indices, squared = self.index.query(points, self._n_neighbors)

@@ -41,6 +41,12 @@ _FIT = 1.3  # times the least squared residual of a kind
 _LEAST_BREADTH, _BROAD_EFFECT = 0.35, 3.5
 
 
+def distinct(cells: np.ndarray | sparse.csr_array) -> np.ndarray:
+    """Return the rows without copies, which resampling leaves, and which would all bear out one cell's noise."""
+    hashes = sparse.csr_array(cells) @ stream(0, "copies").random(cells.shape[1])
+    return np.sort(np.unique(hashes, return_index=True)[1])
+
+
 def profile_of_each(points: np.ndarray, workers: Workers) -> np.ndarray:
     """Part reference cells into small clusters by k-means, from a start that finds rare types."""
     count = max(min(len(points) // _SMALL_PROFILE + 1, _USUAL_PROFILES), len(points) // _LARGE_PROFILE)

@@ -17,7 +17,7 @@ from .._adata.store.records import as_key, new_record, params_of
 from .._checks import as_flag, as_integer, require_cells
 from .._errors import InputError, warn
 from .._fast.runtime.workers import Workers
-from .._reference.novelty import FEWEST_CELLS, KNOWN
+from .._reference.novelty import FEWEST_CELLS, KNOWN, distinct
 from .._reference.strangeness import SAMPLED_CELLS, Remoteness, Strays
 from .._reference.vote import N_VOTERS, Voters
 
@@ -130,9 +130,10 @@ def project(
         _scanpy.info(f"placing {query.n_obs:,} cells on {atlas.key!r} by {cells.representation}")
         remoteness, voters = Remoteness(placer.index, workers), Voters(placer.index, labels.for_voters, n_neighbors)
         tasks = [placer.positions, remoteness, voters.vote]
-        if cells.groups is None and query.n_obs >= FEWEST_CELLS:
+        if cells.groups is None:
             sample = cells.representation.read(sample_rows(query.n_obs, SAMPLED_CELLS))
-            tasks.append(Strays(placer.index, atlas.points, sample, workers))
+            if len(sample := sample[distinct(sample)]) >= FEWEST_CELLS:
+                tasks.append(Strays(placer.index, atlas.points, sample, workers))
         parts = for_blocks(
             partial(_all_of, tasks), cells.representation, workers, "placing cells", progress=_scanpy.shows_progress()
         )

@@ -59,7 +59,7 @@ def test_a_new_cell_is_denoised_by_its_neighbours():
     fitted = embedded(cells(reference), floor=50)
     embedding, lam = fitted.obsm["X_gsne"].astype(np.float64), 5 * fitted.uns["gsne"]["params"]["ease"]
     targets = oracle.normalized(
-        1 + oracle.squared(oracle.prepared(oracle.denoised(oracle.affinities(reference, 15, 30), reference)))
+        1 + oracle.squared(oracle.prepared(oracle.denoised(oracle.affinities(reference, 20, 24), reference)))
     )
     z, z_hat_y = (1 / (1 + oracle.squared(embedding))).sum() - n, (50 + oracle.squared(embedding)).sum() - n * 50
     for cell, position in zip(query, tl.project(cells(query), fitted, copy=True).obsm["X_gsne"], strict=True):
@@ -70,7 +70,10 @@ def test_a_new_cell_is_denoised_by_its_neighbours():
         def cost(y, nearest=nearest, p=p):
             d2 = ((y - embedding) ** 2).sum(axis=1)
             wide = (50 + d2) / z_hat_y - p @ targets[nearest] * np.log(50 + d2)
-            return p @ np.log1p(d2[nearest]) + n * (1 / (1 + d2) / z + lam * wide).sum()
+            return (
+                fitted.uns["gsne"]["params"]["exaggeration"] * p @ np.log1p(d2[nearest])
+                + n * (1 / (1 + d2) / z + lam * wide).sum()
+            )
 
         assert np.linalg.norm(oracle.slope(cost, position.astype(np.float64))) < 0.1
 

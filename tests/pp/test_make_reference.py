@@ -200,3 +200,15 @@ def test_a_rare_known_type_is_not_novel():
     made = scgsne.pp.make_reference(prepared(simulated([1500, 1500, 12, 0, 0])), basis="umap", obs={"type": "found"})
     found = projected(simulated([100, 100, 40, 0, 0], 1), made).obs
     np.testing.assert_array_equal(found["found"].astype(str), found["type"].astype(str))
+
+
+@pytest.mark.parametrize("n_cells", [1, 30])
+def test_copies_of_known_cells_are_not_novel(reference, n_cells):
+    query = ad.concat([simulated([10, 10, 10, 0, 0], 1)[:n_cells]] * 30, index_unique="-")
+    assert not projected(query, reference).obs["gsne_novel"].any()
+
+
+def test_a_study_whose_pca_cannot_be_repeated_gives_no_recipe(pbmc):
+    with pytest.warns(UserWarning, match="a query has to bring"):
+        made = scgsne.pp.make_reference(pbmc, basis="umap")
+    assert "recipe" not in made.uns["reference"]

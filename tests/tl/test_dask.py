@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 import scgsne
 from scgsne._method.projector import Projector
 
-from ..helpers import cells, clusters, embedded, map_of
+from ..helpers import cells, clusters, embedded, map_of, run_python
 
 POINTS = clusters(6000)
 OPTIONS = {"n_landmarks": 600, "n_iter": 100}
@@ -93,3 +93,12 @@ def test_nan_is_counted_across_blocks():
     points[[700, 1400], 0] = np.nan
     with pytest.raises(scgsne.InputError, match="in 2 cells, the first at row 700"):
         scgsne.tl.gsne(cells(da.from_array(points, (250, -1))), **OPTIONS)
+
+
+@pytest.mark.subprocess
+def test_blocks_are_read_before_distributed_is_imported():
+    script = (
+        "import dask.array as da; from scgsne._adata.read.blockwise import map_blocks; "
+        "print(map_blocks(len, da.ones((4, 2), chunks=2)))"
+    )
+    assert run_python("-c", script).stdout.strip() == "[2, 2]"

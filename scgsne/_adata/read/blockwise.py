@@ -1,5 +1,6 @@
 """Passes over all cells of a representation: in memory, or block by block on Dask's current scheduler."""
 
+import sys
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,11 +28,6 @@ def require_finite(representation: Representation) -> None:
         representation.values()
 
 
-def place_cells(projector: Any, representation: Representation, workers: Workers, *, progress: bool) -> Any:
-    parts = for_blocks(projector.place, representation, workers, "placing cells", progress=progress)
-    return type(parts[0])(np.concatenate([part.positions for part in parts]))
-
-
 def for_blocks(
     task: Callable[[np.ndarray, Workers], Part], cells: Representation, workers: Workers, title: str, *, progress: bool
 ) -> list[Part]:
@@ -53,7 +49,9 @@ def map_blocks(function: Callable[..., Part], array: Any, *arguments: Any) -> li
     # One key in the graph: each worker fetches it once, and the scheduler can restore it if a worker dies.
     shared = dask.delayed(_Call(function, arguments), name=f"scgsne-reference-{uuid.uuid4().hex}", traverse=False)
     row_blocks = array.rechunk({1: -1}).to_delayed().ravel()
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+    # Set before `distributed` is imported, this would wipe out the defaults that its import adds.
+    quiet = {"distributed.admin.large-graph-warning-threshold": "1TB"} if "distributed" in sys.modules else {}
+    with dask.config.set(quiet):
         return list(dask.compute(*(dask.delayed(_Call.on)(shared, block) for block in row_blocks)))
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..._checks import in_memory, is_word, refuse_rows
 from ..._errors import InputError, missing_key, warn
-from ..._reference.novelty import KNOWN, SAMPLED_CELLS, NovelGroups
+from ..._reference.novelty import KNOWN, SAMPLED_CELLS, NovelGroups, distinct
 from ..._reference.recipe import Normaliser, Panel, Recipe
 from ..._reference.units import LOG, NO_LOG, NOT_COUNTS, NOT_NORMALISED, Units
 from ..accessors import plain_key
@@ -70,6 +70,7 @@ class Counts:
         shared = np.flatnonzero(np.isin(columns, measured))
         sample.data[~np.isfinite(sample.data)] = 0  # refused later, where all cells are seen
         sample.eliminate_zeros()
+        sample, rows = sample[kept := distinct(sample)], rows[kept]
         if not sample.nnz:
             raise InputError(f"The query's {expression.name} is empty. {_OTHER_MATRIX}")
         is_scaled = expression.name == "`X`" and "std" in query.var

@@ -68,7 +68,7 @@ class Query:
     def _from_genes(cls, counts: Counts, recipe: Recipe | None, space: Representation, workers: Workers) -> Self:
         genes, novel = counts.reference, None
         share = float(genes.panel.means[counts.shared].sum() / genes.panel.means.sum())
-        if genes.profiles and counts.sample.shape[0] >= FEWEST_CELLS and share > _LEAST_SHARE:
+        if genes.profiles and share > _LEAST_SHARE and counts.sample.shape[0] >= FEWEST_CELLS:
             novel = NovelGroups(counts.sample, genes.profiles, counts.shared, share, workers)
         coordinates, groups = counts.go_through(recipe, novel)
         found = cls(replace(space, matrix=coordinates), counts.missing_genes) if recipe else cls(space)

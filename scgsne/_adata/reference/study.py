@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -24,7 +25,8 @@ _PANEL_CELLS = 1000
 # The share of the total that shows all genes to be there. Dropping the rarest, or clipping them, loses a little.
 # Without centring, it is the abundant ones that are clipped.
 _WHOLE, _WHOLE_IF_CUT = 0.97, 0.6
-_FEWEST_GENES = 100  # for novelty; in a panel of markers, every type differs from every other in most
+# For profiles. Fewer cells would give too few, and in a small panel of markers every type differs in most.
+_FEWEST_CELLS, _FEWEST_GENES = 100, 100
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,20 @@ class StudyGenes:
         matrices = matrices_of(study)
         pca, scaling, values = proved_pca(study, key, matrices)
         some = sample_rows(len(pca.rows), _PANEL_CELLS)
-        has_counts = False
-        for expression, units, linear in _widest_first(study, matrices, pca.rows[some]):
-            has_counts |= units.transform != NOT_COUNTS
+        centred = InputError(f"The reference's PCA was made from centred values. {CENTRED}")
+        candidates = partial(_widest_first, study, matrices, pca.rows[some])
+        if has_negatives(values) and any(units.transform != NOT_COUNTS for _, units, _ in candidates()):
+            raise centred  # markers may be negative, but not what came from counts
+        for expression, units, linear in candidates():
             if (places := expression.genes.places_of(pca.names, pca.genes)) is None:
                 continue
             is_cut = expression.scaling is not None and scaling.high < np.inf and not scaling.shift.any()
             panel = _panel_that_gives(values[some], linear, places, _WHOLE_IF_CUT if is_cut else _WHOLE)
-            if panel is not None and not (has_counts and has_negatives(values)):
+            if panel is not None:
                 with serial_blas():
                     recipe = Recipe.of(places, scaling, pca.loadings, values, pca.coordinates)
                 return cls(Genes(expression.genes, panel, recipe), expression, units, pca.loadings_key)
-        raise InputError(f"The reference's PCA was made from centred values. {CENTRED}")
+        raise centred
 
     @classmethod
     def without_recipe(cls, study: AnnData) -> Self | None:
@@ -78,7 +82,8 @@ class StudyGenes:
 
     def with_profiles(self, points: np.ndarray, rows: np.ndarray | None, workers: Workers) -> Genes:
         """The points are these `rows` of the study, or all."""
-        if self.genes.panel.units.transform == NOT_COUNTS or len(self.genes.names.names) < _FEWEST_GENES:
+        is_small = len(points) < _FEWEST_CELLS or len(self.genes.names.names) < _FEWEST_GENES
+        if is_small or self.genes.panel.units.transform == NOT_COUNTS:
             return self.genes
         some = sample_rows(len(points), PROFILED_CELLS)
         parts = map(self.units.undo, self.expression.parts(some if rows is None else rows[some]))
