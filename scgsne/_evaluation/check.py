@@ -21,6 +21,7 @@ MAX_GROUPS = 2000  # two million pairs
 _WIDE_GAP = 6  # in gaps that just show; maps are meant to draw one between related types, so a false one must be wide
 _SCATTERED_SHARE = 0.2  # so many flung cells tear a group, islands or not
 _PIECE_SHARE, _LEADING_SHARE = 0.05, 0.4  # of a group, or of a false island; fewer are cells with the wrong label
+_LEAST_PIECE = 20  # cells; a smaller chip is a false island, but leaves its group whole
 _INVOLVED_SHARE, _MOST_NAMED = 0.1, 3  # of an island, or of a side of a bridge
 _LEAST_FELLOWS = 3  # neighbours with a cell's own label, without which it does not stand for its group
 
@@ -169,7 +170,9 @@ def _pieces(survey: Survey, islands: Islands, codes: np.ndarray, sizes: np.ndarr
     pieces = cells.query("group >= 0 and island >= 0").groupby(["group", "island"])["cut"].agg(["size", "sum"])
     group, island, size, n_cut = pieces.reset_index().to_numpy().T
     is_false, island_sizes = islands.verdicts[island] == "false", np.bincount(islands.of_cell + 1)[island + 1]
-    is_piece = (size >= _PIECE_SHARE * sizes[group]) | (is_false & (size >= _LEADING_SHARE * island_sizes))
+    is_piece = (size >= _PIECE_SHARE * sizes[group]) | (
+        is_false & (size >= np.maximum(_LEADING_SHARE * island_sizes, _LEAST_PIECE))
+    )
     is_torn = is_piece & is_false & (n_cut >= TOUCHING_EDGES)
     return np.bincount(group[is_piece], minlength=len(sizes)).clip(1), np.isin(np.arange(len(sizes)), group[is_torn])
 
