@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from .border import valley_at_border
 from .contacts import STRETCHED_SHARE, TOUCHING_EDGES, Contacts, edges_across, members
 from .picture import LEAST_ISLAND, Picture
 from .survey import Survey
 
+_STRAY = 0.2  # a stray has under this share of its neighbours on its island, of whose cells such are under this share
 _LEAST_PARTNER = 0.5  # of an island's cells: a chip that falls off an island does not make the island false
 # Of the edges that it sends. Cells that were cut from a cluster receive about as many, and rare types under a tenth.
 _ENGULFED = 0.2
@@ -33,7 +35,8 @@ class Islands:
         """`is_stretched` marks the data's edges that the map draws too long."""
         sizes = np.bincount(picture.island)
         sizes = sizes[sizes >= LEAST_ISLAND]
-        of_cell = np.where(picture.island < len(sizes), picture.island, -1)
+        of_all = np.where(picture.island < len(sizes), picture.island, -1)
+        of_cell = _without_strays(survey, of_all)
         edges, stretched = (Contacts.count(survey.nearest, of_cell, len(sizes), e).edges for e in (True, is_stretched))
         arriving, both_ways, stretched = edges.T.tocsr(), edges + edges.T, stretched + stretched.T
         verdicts, joined_to = np.full(len(sizes), "real", object), np.full(len(sizes), -1)
@@ -53,7 +56,14 @@ class Islands:
                 tight = _TIGHT if 3 * received.sum() >= shared.sum() else _TIGHT_IF_ONE_WAY
                 is_false = in_data == "continuous" and received.sum() >= max(tight * waist, TOUCHING_EDGES)
                 verdicts[island], joined_to[island] = "false" if is_false else "unclear", shared.argmax()
-        return cls(of_cell, edges.sum(axis=0), joined_to, verdicts)
+        return cls(of_all, edges.sum(axis=0), joined_to, verdicts)
+
+
+def _without_strays(survey: Survey, of_cell: np.ndarray) -> np.ndarray:
+    """A few cells that landed on the wrong island have all their edges elsewhere, and say nothing of the island."""
+    is_alone = (of_cell[survey.nearest] == of_cell[:, None]).mean(axis=1) < _STRAY
+    shares = pd.Series(is_alone).groupby(of_cell).transform("mean").to_numpy()
+    return np.where(is_alone & (shares < _STRAY), -1, of_cell)
 
 
 def _edges_across_waist(survey: Survey, drawn: Survey, cells: np.ndarray) -> float:

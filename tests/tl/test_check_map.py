@@ -290,7 +290,8 @@ def test_scattered_cells(planted):
     rng, embedding = np.random.default_rng(0), planted.obsm["X_map"]
     scattered = rng.random(planted.n_obs) < 0.03
     embedding[scattered] = rng.uniform(embedding.min(axis=0), embedding.max(axis=0), embedding[scattered].shape)
-    assert faults(check(planted)) == set()
+    assert faults(record := check(planted)) == set()
+    assert set(record["islands"].query("n_cells > 100")["verdict"]) == {"real"}
     assert roc_auc_score(scattered, -planted.obs["map_local"]) > 0.98
 
 
