@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.stats import iqr
 
 from .border import valley_at_border
 from .contacts import STRETCHED_SHARE, TOUCHING_EDGES, Contacts, edges_across, members
@@ -19,6 +20,7 @@ _ENGULFED = 0.2
 # number of dimensions. A state at the end of a thin tail has no valley either, but far fewer edges, or else it sends
 # many more than it receives.
 _LOOSE, _TIGHT, _TIGHT_IF_ONE_WAY = 0.1, 0.5, 1.5
+_REMOTE = 6  # standard deviations of the other side; the halves of an even line lie 2.7 apart
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,20 @@ class Islands:
                 in_data = "continuous"
             else:
                 partners = (of_cell >= 0) & (of_cell < n_partners) & (of_cell != island)
-                in_data = valley_at_border(survey, of_cell == island, partners, seed).verdict
+                valley = valley_at_border(survey, of_cell == island, partners, seed)
+                is_tail = valley.verdict == "continuous" and _is_remote(valley.places, partners[valley.cells])
+                in_data = "unclear" if is_tail else valley.verdict
             if in_data != "distinct":
                 tight = _TIGHT if 3 * received.sum() >= shared.sum() else _TIGHT_IF_ONE_WAY
                 is_false = in_data == "continuous" and received.sum() >= max(tight * waist, TOUCHING_EDGES)
                 verdicts[island], joined_to[island] = "false" if is_false else "unclear", shared.argmax()
         return cls(of_all, edges.sum(axis=0), joined_to, verdicts)
+
+
+def _is_remote(places: np.ndarray, is_partner: np.ndarray) -> bool:
+    """Red cells trail off into the cells that they contaminate. No valley parts them, but a gap is no lie."""
+    distance = np.median(places[is_partner]) - np.median(places[~is_partner])
+    return bool(distance > _REMOTE * iqr(places[is_partner], scale="normal"))
 
 
 def _without_strays(survey: Survey, of_cell: np.ndarray) -> np.ndarray:

@@ -135,6 +135,15 @@ def test_a_small_island_cut_from_a_cluster(planted, groupby):
     assert record["groups"]["torn"].any()
 
 
+def test_a_torn_line_is_false_but_a_far_tail_is_not():
+    rng = np.random.default_rng(0)
+    line = rng.uniform(0, 60, 1500)
+    for along, verdicts in [(line, {"false", "real"}), (np.where(np.arange(1500) < 300, line, 0), {"unclear", "real"})]:
+        adata = cells(points := np.pad(along[:, None], ((0, 0), (0, 9))) + rng.normal(size=(1500, 10)))
+        adata.obsm["X_map"] = points[:, :2] + (points[:, :1] > 15) * [10, 0]
+        assert set(check(adata, groupby=None)["islands"]["verdict"]) == verdicts
+
+
 def string(adata, cells, start, end):
     """Draw cells as a trail between the places of two others."""
     embedding = adata.obsm["X_map"]
