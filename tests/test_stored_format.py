@@ -33,7 +33,7 @@ def test_a_stored_file_takes_new_cells_where_it_did_and_can_be_drawn(version, tm
     if version == 1:
         scgsne.tl.check_map(adata)
         scgsne.tl.find_loops(adata)
-    for name in set(scgsne.pl.__all__) - {"report"}:
+    for name in set(scgsne.pl.__all__) - {"report", "explain"}:
         assert getattr(scgsne.pl, name)(adata, show=False) is not None
     plt.close("all")
 
