@@ -13,7 +13,7 @@ _LEAST_OWN_SHARE = 0.3  # of the iterations, which are run on all cells after a 
 _CALM_ITERATIONS = 12  # without them cells are left in mid-swing, which costs a large map a tenth of its recall
 # Six times the cells make a t-SNE map 2.5 times as wide, and an exaggerated one hardly wider. From too wide a start,
 # the clusters of noisy data shrink to dots.
-_WIDENING = 1.5
+_LEAST_WIDENING, _MORE_WIDENING = 1.2, 1.3
 _MOMENTUM = 0.8
 _MORE_MOMENTUM = 0.1  # after the early stage, so that the map spreads sooner. At 0.13 none settles
 _HASTE, _HASTE_AFTER_A_SKETCH = 1.2, 2.5  # times the learning rate that is stable on a small map
@@ -93,7 +93,7 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             name=name,
             depth=depth,
             n_cells=size,
-            widening=1 + _WIDENING / exaggeration**3 if follows_sketch else 1.0,
+            widening=_LEAST_WIDENING + _MORE_WIDENING / exaggeration**4 if follows_sketch else 1.0,
             n_iter=n_iter,
             learning_rate=size / (4 * stiffness) if settings.learning_rate == "auto" else settings.learning_rate,
             momentum=_MOMENTUM + _MORE_MOMENTUM * boldness * (follows_sketch or (is_ours and not is_early)),
@@ -143,7 +143,7 @@ def _exaggeration(n_cells: int) -> float:
     """A cell's neighbours reach less far as the cells grow, so they must pull harder to keep clusters apart."""
     usual = 1 + (_EXAGGERATION - 1) * min(1, n_cells / regimes.TAUT_CELLS) ** 0.5
     size = n_cells / regimes.EXAGGERATED_CELLS
-    return usual * min((1 + size**2) ** (1 / 3), 1.55 * (1 + size) ** 0.12)  # 2.5 at 70,000 cells, 3.3 at a million
+    return usual * min((1 + size**2) ** (1 / 3), 1.6 * (1 + size) ** 0.11)  # 2.5 at 70,000 cells, 3.3 at a million
 
 
 def _sums(settings: Settings, n_cells: int) -> Literal["all pairs", "mesh", "tree"]:

@@ -11,7 +11,7 @@ from ..._fast.distances import squared_pair_distances
 from ..problem import Problem
 
 _AMPLE_ROOM = 0.24
-_LOOSE_CORRELATION = 0.75
+_LOOSE_CORRELATION = 0.73
 _LEAST_EASE = 0.2
 _MOST_SQUARES = 40  # along a side of the page
 
