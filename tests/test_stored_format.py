@@ -22,7 +22,7 @@ def assert_placed_as_before(placed, expected, embedding):
     assert np.quantile(np.linalg.norm(placed - expected, axis=1), 0.9) < 0.01 * embedding.std()
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
 def test_a_stored_file_takes_new_cells_where_it_did_and_can_be_drawn(version, tmp_path):
     adata = ad.read_h5ad(DATA / f"format_{version}.h5ad")
     assert adata.uns["gsne"]["format_version"] == version
