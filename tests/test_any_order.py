@@ -7,7 +7,7 @@ import pytest
 
 import scgsne
 from scgsne._adata.read.catalog import Catalog
-from scgsne._adata.read.results import Reference
+from scgsne._adata.read.results import changes_since_fit
 from scgsne._adata.store.records import kind_of, record_of
 
 from . import oracle
@@ -23,10 +23,9 @@ N_STEPS = 20
 def embed(adata, rng, key):
     n_pcs = int(rng.integers(4, 13))
     scgsne.tl.gsne(adata, n_iter=5, n_pcs=n_pcs, key_added=key)
-    reference = Reference.read(
-        Catalog.of(adata), key or "gsne"
-    )  # which checks the record against the map and its input
-    assert reference.representation.n_columns == n_pcs
+    catalog = Catalog.of(adata)
+    assert changes_since_fit(catalog, found := catalog.obsm_key(key or "gsne")) is None
+    assert catalog.records[found]["params"]["n_pcs"] == n_pcs
 
 
 def project(adata, rng, key):
@@ -94,7 +93,7 @@ def test_tools_in_any_order_under_any_keys(seed):
                 assert name not in adata.uns or kind_of(adata.uns[name]) == earlier_kind
         for name in adata.obsm:
             if "model" in record_of(adata, name):
-                Reference.read(Catalog.of(adata), name)
+                assert changes_since_fit(Catalog.of(adata), name) is None
     assert n_stored >= N_STEPS / 4
 
 
