@@ -94,12 +94,12 @@ def steadiness():
 
 def cost():
     rows = []
-    for n_cells in (100_000, 1_000_000):
+    for n_cells in (50_000, 250_000):
         whole = cells(Simulator().draw(n_cells)[0])
         old = gsne(whole[::2])
         anchor = pd.DataFrame(old.obsm["X_gsne"], old.obs_names)
         runs = {"fresh": partial(gsne, whole), "anchored": partial(gsne, whole, anchor=anchor)}
-        times, results = interleaved(runs, 3 if n_cells < 10**6 else 1)
+        times, results = interleaved(runs, 3)
         fresh, anchored = (np.median(seconds) for seconds in times.values())
         row = {"simulated cells": f"{n_cells:,}", "seconds": f"{anchored:.1f}", "over a fresh map's": anchored / fresh}
         rows.append(row | {"median drift": results["anchored"].uns["gsne"]["anchor"]["median_moved"]})

@@ -1,4 +1,4 @@
-"""3-D maps beside 2-D ones and scanpy's 3-D UMAP, on a stored graph."""
+"""3-D maps beside 2-D ones, on a stored graph."""
 
 from functools import partial
 
@@ -8,12 +8,8 @@ from prepared import scorer_of, with_graph
 from quality import embed
 
 
-def umap(name):
-    return sc.tl.umap(with_graph(name), n_components=3, copy=True).obsm["X_umap"]
-
-
 def main():
-    methods = {"g-SNE, 2-D": embed, "g-SNE, 3-D": partial(embed, n_components=3), "UMAP, 3-D": umap}
+    methods = {"g-SNE, 2-D": embed, "g-SNE, 3-D": partial(embed, n_components=3)}
     for method in methods.values():
         method("cell_lines")  # compiles it, with the parts that small data skip
     rows = []

@@ -286,7 +286,8 @@ def test_shepard(analysed):
 def test_showing_returns_nothing(analysed, monkeypatch, name):
     shown = []
     monkeypatch.setattr(plt, "show", lambda: shown.append(name))
-    assert getattr(pl, name)(analysed) is None
+    subject = scgsne.tl.explain(analysed, np.arange(analysed.n_obs) % 5 == 0) if name == "explain" else analysed
+    assert getattr(pl, name)(subject) is None
     assert shown == [name]
 
 

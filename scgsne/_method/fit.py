@@ -75,18 +75,17 @@ def is_collapsed(fit: Fit) -> bool:
     model = fit.model
     crowding = model.z / len(fit.embedding) / model.perplexity
     is_blob = crowding > _MOST_CROWDING and _width(fit) < _LEAST_WIDTH / model.exaggeration**2
-    # Exaggeration alone draws featureless data as one small, even cloud, which is their true picture.
-    is_lams_doing = model.lam > 0 and (model.exaggeration == 1 or not isinstance(fit.settings.floor, str))
+    # Under a fitted floor, a small and even cloud is the true picture of featureless data.
+    is_lams_doing = model.lam > 0 and not isinstance(fit.settings.floor, str)
     return bool(is_blob and is_lams_doing and fit.settings.n_iter >= _LEAST_ITERATIONS)
 
 
 def warn_if_collapsed(fit: Fit) -> None:
     if is_collapsed(fit):
-        other_fixes = "lam='auto'" if isinstance(fit.settings.floor, str) else "floor='fit' or lam='auto'"
         warn(
             f"The map has collapsed into a blob (cells lie {_width(fit):.1f} units apart on average) and has lost many "
             f"of its neighbours. Lower `lam` (now {fit.model.lam:g}) or `perplexity` (now {fit.model.perplexity:g}), "
-            f"or pass {other_fixes}.",
+            "or pass floor='fit' or lam='auto'.",
             CollapseWarning,
         )
 

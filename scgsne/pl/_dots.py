@@ -87,8 +87,9 @@ class Drawing:
             cells, basis, color="blank", sort_order=False, ax=ax, show=False, save=False, **passed
         )
         layers = [layer for layer in ax.collections[n_before:] if not isinstance(layer, LineCollection | Quiver)]
-        for layer in layers:  # an outline's come first
-            layer.set_rasterized(layer.get_rasterized() or cells.n_obs > _MOST_VECTOR_CELLS)
+        if cells.n_obs > _MOST_VECTOR_CELLS and ax.name != "3d":  # in 3-D, matplotlib 3.10 only warns
+            for layer in layers:  # an outline's come first
+                layer.set_rasterized(True)
 
         dots = layers[-1]
         if ax.name == "3d":  # matplotlib stacks by depth, and has dropped the cells without a place

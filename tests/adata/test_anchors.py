@@ -1,4 +1,5 @@
 import io
+import warnings
 
 import anndata as ad
 import numpy as np
@@ -18,7 +19,9 @@ def study(points=POINTS, names=BARCODES):
 
 
 def anchored(adata, anchor):
-    return map_of(adata, anchor=anchor, n_iter=2)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*have left their old place")  # in two iterations they cannot settle
+        return map_of(adata, anchor=anchor, n_iter=2)
 
 
 def assert_refused(adata, anchor, message):

@@ -67,7 +67,8 @@ def test_tools_and_plots_take_a_mudata():
     scgsne.tl.check_map(mdata, groupby="type")
     scgsne.tl.find_loops(mdata, "gsne", n_resamples=3)
     assert mdata.obs["gsne_local"].notna().all()
-    for name in set(scgsne.pl.__all__) - {"report"}:
+    assert scgsne.pl.explain(scgsne.tl.explain(mdata, ("type", mdata.obs["type"].iloc[0])), show=False) is not None
+    for name in set(scgsne.pl.__all__) - {"report", "explain"}:
         assert getattr(scgsne.pl, name)(mdata, show=False) is not None
     plt.close("all")
 

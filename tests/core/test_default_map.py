@@ -34,9 +34,7 @@ def test_noise_stays_one_cloud(n_features):
     *rim, cloud = np.sort(island_sizes(gsne, 0.05))
     assert cloud > 0.97 * len(noise)
     assert max(rim, default=0) <= 10  # t-SNE leaves islands of up to 8 cells
-    assert neighbor_recall(noise, GSNE(exaggeration=1, pressure=0).fit_transform(noise)) > 0.6 * neighbor_recall(
-        noise, GSNE(0).fit_transform(noise)
-    )
+    assert island_sizes(GSNE(exaggeration=1, pressure=0).fit_transform(noise), 0.05).max() > 0.97 * len(noise)
 
 
 @pytest.mark.quality

@@ -13,6 +13,7 @@ import scgsne
 from scgsne import GSNE, CollapseWarning
 from scgsne import _regimes as regimes
 from scgsne._fast.runtime import workers
+from scgsne._method.optimize import run
 
 from .. import oracle
 from ..helpers import BARE, assert_good_map, cells, clusters, embedded, real_data
@@ -71,10 +72,13 @@ def test_the_defaults_fast_forces_and_exact_ones_score_alike(monkeypatch, pbmc, 
 
 @pytest.mark.quality
 @pytest.mark.parametrize("lam", [20, 100])
-def test_fast_forces_find_a_collapsed_minimum_too(pbmc, lam):
+def test_fast_forces_find_a_collapsed_minimum_too(monkeypatch, pbmc, lam):
+    monkeypatch.setattr(run, "ease_for", lambda *_: 1.0)  # so that both minimise one cost
     with warnings.catch_warnings(action="ignore", category=CollapseWarning):
         fast, exact = (
-            GSNE(lam, perplexity=30, n_neighbors=90, **PUBLISHED | {"method": method}).fit(pbmc.obsm["X_pca"])
+            GSNE(lam, method=method, n_iter=400, **BARE | {"n_neighbors": None, "perplexity": 30}).fit(
+                pbmc.obsm["X_pca"]
+            )
             for method in ("fft", "auto")
         )
     assert exact.embedding_.std() < 1

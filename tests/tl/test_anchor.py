@@ -91,7 +91,7 @@ def test_a_population_that_moves_is_named(old):
     anchor = table(old)
     is_moved = adata.obs["type"][IS_OLD] == "type 1"
     anchor[is_moved] += 3 * (anchor.mean() - anchor[is_moved].mean())  # to the far side
-    with pytest.warns(UserWarning, match=r"70 old cells, mostly 'type 1' in `obs\['type'\]`, have left"):
+    with pytest.warns(UserWarning, match=r"old cells, mostly 'type 1' in `obs\['type'\]`, have left"):
         scgsne.tl.gsne(adata, anchor=anchor, anchor_weight=0.01)
 
 

@@ -311,7 +311,8 @@ def test_faults_in_a_real_map(pbmc, name, b, other):
     scgsne.tl.gsne(adata)
     adata.obsm["X_map"] = adata.obsm["X_gsne"].copy()
     assert faults(check(adata)) == set()
-    is_b = (adata.obs["type"] == b).to_numpy()
+    islands = adata.obs["map_island"]  # plasma cells have one of their own, and a cut along that gap is no fault
+    is_b = ((adata.obs["type"] == b) & (islands == islands[adata.obs["type"] == b].mode()[0])).to_numpy()
     move(adata, is_b & (adata.obsm["X_map"][:, 0] > np.median(adata.obsm["X_map"][is_b, 0])), b, other)
     assert faults(check(adata)) == {("torn", b)}
 
