@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 import scanpy as sc
-from common import TEN_SETS, THREADS, cells, draw_map, load, publish, save_figure, timed
+from common import TEN_SETS, THREADS, cells, draw_map, interleaved, load, publish, save_figure
 from matplotlib import pyplot as plt
 from planting import Planter, lifted
 from prepared import peer_map
@@ -149,14 +149,17 @@ def peak_megabytes(function):
 
 def costs(adata):
     """Return the seconds of a map, and the seconds and megabytes of each tool. `explain` gets a patch of 1%."""
-    of_map = timed(lambda: scgsne.tl.gsne(adata, n_jobs=THREADS))[0]
+    scgsne.tl.gsne(adata, n_jobs=THREADS)
     distances = np.linalg.norm(adata.obsm["X_gsne"] - adata.obsm["X_gsne"][0], axis=1)
     patch = distances <= np.quantile(distances, 0.01)
     tools = {
         "check_map": lambda: scgsne.tl.check_map(adata, groupby="label", sample_key="batch", n_jobs=THREADS),
         "explain": lambda: scgsne.tl.explain(adata, patch, sample_key="batch", n_jobs=THREADS),
     }
-    return of_map, {name: (timed(tool)[0], peak_megabytes(tool)) for name, tool in tools.items()}
+    times = interleaved({"map": lambda: scgsne.tl.gsne(adata, n_jobs=THREADS)} | tools, 3, budget=10)[0]
+    return np.median(times["map"]), {
+        name: (np.median(times[name]), peak_megabytes(tool)) for name, tool in tools.items()
+    }
 
 
 def time():

@@ -108,5 +108,6 @@ def followed(survey: Survey, starts: np.ndarray, allowed: np.ndarray, count: int
     while len(rings[-1]) and (len(rings) <= least_steps or sum(map(len, rings)) < count):
         is_open[rings[-1]] = False
         reached = survey.graph[rings[-1]].indices
-        rings.append(np.unique(reached[is_open[reached]]))
+        reached = np.sort(reached[is_open[reached]])
+        rings.append(reached[np.diff(reached, prepend=-1) > 0])  # np.unique hashes, which takes several times as long
     return np.concatenate(rings)

@@ -14,7 +14,7 @@ from .survey import ROUNDING, Survey
 _STRETCH = 1.5  # an edge of the data is stretched if it is this much longer than any of its cell's edges on the map
 _FLUNG = 0.5  # of the map's size
 _COUNTED_CELLS = 2000
-_COMPARED_CELLS = 500
+_COMPARED_CELLS = 250  # a score of 0.7 then has an error of about 0.03; 500 took a quarter of a large check's time
 _BLOCK_ROWS = 128
 _COLUMN_BITS = 2**20 - 1
 _DISTANCE_BITS = 2**63 - 1 - _COLUMN_BITS  # without the sign, which rounding can set
