@@ -20,7 +20,7 @@ def onto_anchors(free: np.ndarray, anchors: np.ndarray, affinities: sparse.csr_a
     A new type thus keeps the place that the free map found for it. No force would carry it across the old cells.
     """
     is_old, positions = ~np.isnan(anchors[:, 0]), facing(free, anchors)
-    places = in_frame_of(anchors, positions + 0 * anchors)[is_old]
+    places = in_frame_of(anchors, positions)[is_old]
     positions[~is_old] += _mean_nearby(places - positions[is_old], positions[is_old], positions[~is_old], workers)
     positions[is_old] = places
     # A cell whose neighbours now lie far from its old place begins among them.

@@ -19,7 +19,7 @@ class Model:
     z: float
     z_hat_x: float
     z_hat_y: float
-    denoised: np.ndarray | None = None  # each cell's squared norm and leading components, as P̂ saw them
-    exaggeration: float = 1.0
-    ease: float = 1.0  # the global term's weight is λ times this
-    unit: float = 1.0  # the stored length of one unit of the kernel; an anchored map is stored in the old map's frame
+    denoised: np.ndarray | None  # each cell's squared norm and leading components, as P̂ saw them
+    exaggeration: float
+    ease: float  # the global term's weight is λ times this
+    unit: float  # the stored length of one unit of the kernel; an anchored map is stored in the old map's frame
