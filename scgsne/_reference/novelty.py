@@ -1,4 +1,4 @@
-"""Novelty from the genes: neighbourhoods of the query that express what the most similar reference cells do not.
+"""Novelty from the genes: neighbourhoods of the query that express other genes than the most similar reference cells.
 
 A PCA that was made without a type drops what sets it apart, so nothing here looks at the query in the reference's
 space. Expression is log1p of counts per 10,000, and a gene's *excess* is in units of its spread within a profile.
@@ -30,10 +30,16 @@ _LEAST_VARIANCE = 0.25  # keeps a silent gene from counting without bound
 _MOST_CENTRES, _COMPANIONS = 2000, (5, 40)
 _STEADY_COMPANIONS = 20  # fewer give a noisier score, which must be higher to count
 _MOST_GENES, _PCA_GENES, _COMPONENTS = 6000, 1000, 15
-_MARKERS, _MIXING_STEPS = 10, 4
-# The score of known cells rises with the batch effect: 96% stay under .55 between donors, and under 1.25 between
-# technologies or after interferon.
-_LEAST_THRESHOLD, _THRESHOLD_RISE, _MOST_THRESHOLD = 0.42, 0.7, 1.25
+_MARKERS, _MIXING_STEPS = 10, 2
+_LEAST_LONE_SCORE = (
+    0.55  # where no other kind of cell shows the batch effect; known cells of another donor stay under it
+)
+_SIGNS, _STRONGEST_SIGN = 5, 1.5  # no gene counts for more, or XIST alone would make a new type
+# The genes that cells lack tell a new type from a donor's state of a known one. Shallow cells lack genes too, so those
+# count only as far as others are gained.
+_LACK_WEIGHT, _MOST_LACK = 1.5, 2.0
+# The contrast of known cells rises with a batch effect that is both strong and broad, as another technology's is.
+_THRESHOLD, _RISE_WITH_STRENGTH, _RISE_WITH_BREADTH, _MOST_RISE = 1.355, 0.8, 5.0, 1.27
 _BATCH_MARGIN = 1.5  # a batch effect is not of one size in all types
 _KIND_WIDTH = 0.6  # a squared distance, over the variance between the profiles
 _FIT = 1.3  # times the least squared residual of a kind
@@ -107,11 +113,11 @@ class NovelGroups:
         used = np.argsort(-variance - mean / spread, kind="stable")[:_MOST_GENES]
         cells = cells[:, used] @ sparse.diags_array(1 / spread[used])
         known = profiles.means[:, genes[used]] / spread[used]
-        centre_of = _nearest(self._centres, points, 1, workers)[:, 0]
+        touched = _nearest(self._centres, points, 1, workers)[companions, 0]
         with serial_blas():
-            excess, is_novel, self.is_one_kind = _judge(cells, companions, known, profiles.sizes)
+            excess, is_novel, self.is_one_kind = _judge(cells, companions, touched, known, profiles.sizes)
 
-        self._groups = _groups(is_novel, centre_of[companions])
+        self._groups = _groups(is_novel, touched)
         strongest = (-excess[self._groups == group].mean(axis=0) for group in range(self._groups.max() + 1))
         self.markers = [genes[used[np.argsort(each, kind="stable")[:_MARKERS]]] for each in strongest]
 
@@ -124,28 +130,34 @@ class NovelGroups:
 
 
 def _judge(
-    cells: sparse.csr_array, companions: np.ndarray, profiles: np.ndarray, sizes: np.ndarray
+    cells: sparse.csr_array, companions: np.ndarray, touched: np.ndarray, profiles: np.ndarray, sizes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Return each neighbourhood's excess, whether it is novel, and whether the query's known cells are of one kind."""
+    """Return each neighbourhood's excess, whether it is novel, and whether the query's known cells are of one kind.
+
+    `touched` has the neighbourhood that each of the `companions` is nearest to.
+    """
     count, average = companions.shape[1], _averaging(companions, cells.shape[0])
     means = (average @ cells).toarray()
     mixtures = _closest_mixtures(means, profiles)
     uncertainty = (1 / (count - 1) + np.square(mixtures) @ (1 / sizes)).astype(np.float32)[:, None]
     doubt = 2 * np.sqrt(((average @ cells.power(2)).toarray() - means**2).clip(0) * uncertainty)
     residuals = means - mixtures @ profiles
-    scores, least = _score(residuals - doubt), _LEAST_THRESHOLD * max(1, _STEADY_COMPANIONS / count) ** 0.5
+    scores, noise = _score(residuals - doubt), max(1, _STEADY_COMPANIONS / count) ** 0.5
 
     # A batch effect touches all cells, so where some neighbourhoods fit well, those that fit far worse do not show one.
-    kinds = _kinds(mixtures, profiles, sizes, scores <= 3 * max(scores.min(), 0) + 0.4, scores)
+    kinds = _kinds(mixtures, profiles, sizes, scores <= 5 * max(scores.min(), 0) + 0.4, scores)
     batch = _batch_effect(residuals, kinds)
     abundant = batch[np.argsort(-mixtures[scores.argmin()] @ profiles)[:_PCA_GENES]]
     breadth = 1.48 * np.median(np.abs(abundant - np.median(abundant)))
     # One new type can look like one kind or two. Then only a broad effect can be told from it.
     if kinds.max() == 0 or (kinds.max() == 1 and breadth < _LEAST_BREADTH):
-        return residuals - doubt, scores > max(1.3 * least, _BROAD_EFFECT * breadth), True
-    excess = means - _closest_mixtures(means - batch, profiles) @ profiles - doubt - _BATCH_MARGIN * batch.clip(0)
-    threshold = np.clip(_LEAST_THRESHOLD + _THRESHOLD_RISE * _score(batch[None])[0], least, _MOST_THRESHOLD)
-    return excess, _score(excess) > threshold, False
+        return residuals - doubt, scores > max(_LEAST_LONE_SCORE * noise, _BROAD_EFFECT * breadth), True
+    residuals = means - _closest_mixtures(means - batch, profiles) @ profiles
+    excess, lack = (sign * residuals - doubt - _BATCH_MARGIN * (sign * batch).clip(0) for sign in (1, -1))
+    gained, lost = (_score(side.clip(0, _STRONGEST_SIGN), _SIGNS) for side in (excess, lack))
+    contrast = (gained + np.minimum(_LACK_WEIGHT * lost, _MOST_LACK * gained))[touched[:, : count // 2]].mean(axis=1)
+    rise = min(_RISE_WITH_STRENGTH * _score(batch[None])[0], _RISE_WITH_BREADTH * breadth, _MOST_RISE)
+    return excess, contrast > max(_THRESHOLD + rise, _THRESHOLD * noise), False
 
 
 def _kinds(
@@ -192,8 +204,8 @@ def _closest_mixtures(means: np.ndarray, profiles: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _score(excess: np.ndarray) -> np.ndarray:
-    count = min(_MARKERS, excess.shape[1])
+def _score(excess: np.ndarray, count: int = _MARKERS) -> np.ndarray:
+    count = min(count, excess.shape[1])
     return np.concatenate(
         [np.partition(excess[rows], -count, axis=1)[:, -count:].mean(axis=1) for rows in blocks(len(excess), 256)]
     )

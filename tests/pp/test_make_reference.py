@@ -196,6 +196,38 @@ def test_lines_that_another_run_lacks_are_novel():
     assert not projected(counts[counts.obs["batch"] == "dropseq"], made).obs["umap_novel"].any()
 
 
+def _of_donors(donors, batch, withheld=None):
+    counts = real_data("kang_donors")
+    obs = counts.obs
+    chosen = obs["donor"].cat.codes.isin(donors) & (obs["batch"] == batch) & (obs["label"] != withheld)
+    return ad.AnnData(counts.X, obs, counts.var)[chosen].copy()
+
+
+@pytest.mark.filterwarnings("ignore:.*unlike any")
+def test_nk_cells_of_other_donors_are_novel_beside_cytotoxic_t_cells():
+    study = prepared(_of_donors([0, 2, 4, 6], "ctrl", "NK cells"), 1000, 50)
+    made = scgsne.pp.make_reference(study, basis="umap", obs={"label": "found"})
+    found = projected(_of_donors([1, 3, 5, 7], "ctrl"), made).obs
+    is_new = found["label"] == "NK cells"
+    assert found["umap_novel"][is_new].mean() > 0.85
+    assert found["umap_novel"][~is_new].mean() < 0.03
+
+    treated = projected(_of_donors(range(4), "stim"), made).obs
+    assert treated["umap_novel"][treated["label"].isin(["B cells", "CD4 T cells"])].mean() < 0.05
+
+
+@pytest.mark.parametrize("fault", ["a gene of one sex", "shallow cells"])
+def test_one_gene_or_a_low_depth_makes_no_new_type(reference, fault):
+    query, rng = simulated([200, 200, 200, 0, 0], 1), np.random.default_rng(0)
+    counts = query.X.toarray()
+    if fault == "shallow cells":
+        counts[::4] = rng.binomial(counts[::4].astype(int), 0.25)
+    else:
+        counts[::2, 4 * N_MARKERS] = rng.poisson(10, 300)
+    query.X = counts
+    assert projected(query, reference).obs["gsne_novel"].mean() < 0.02
+
+
 def test_a_rare_known_type_is_not_novel():
     made = scgsne.pp.make_reference(prepared(simulated([1500, 1500, 12, 0, 0])), basis="umap", obs={"type": "found"})
     found = projected(simulated([100, 100, 40, 0, 0], 1), made).obs
