@@ -10,10 +10,12 @@ TAUT_CELLS = 2_000
 EXACT_SEARCH_CELLS = 4_096
 # Up to here a 2-D map on a mesh iterates on one thread, which is quicker than waking a second.
 ONE_THREAD_CELLS = 4_096
-# Up to here Z is summed over all pairs, and method="exact" is allowed: a matrix of all pairs takes 400 MB.
+# Up to here method="exact" is allowed: a matrix of all pairs takes 400 MB.
 MAX_EXACT_CELLS = 10_000
 # Below this, pressure fades with the root of the cells, for it would only shed the stray cells of a small map as dust.
 PRESSED_CELLS = 10_000
+# Past this, cells get fewer neighbours, and 14 from about 90,000. A rising exaggeration takes over their job.
+WIDE_CELLS = 10_000
 # Past about this, the default exaggeration grows.
 EXAGGERATED_CELLS = 33_000
 # From here cells are stored beside their neighbours in the graph. Fewer fit the cache in any order.

@@ -1,11 +1,10 @@
 """Storing cells so that neighbours lie close in memory, for the cache."""
 
-from functools import partial
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
 
-from .runtime.jit import kernel
 from .runtime.workers import Workers, blocks
 from .sampling import stream
 
@@ -33,12 +32,10 @@ def _ordered_bits(values: np.ndarray) -> np.ndarray:
 
 def graph_order(neighbors: np.ndarray, workers: Workers) -> np.ndarray:
     """Group cells by the first cell, in a random ranking, within five steps of them; then within three, then one."""
-    nearest = np.ascontiguousarray(neighbors[:, :_STEPPED_NEIGHBORS], np.uint32)
-    ranks = [stream(0, "order").permutation(len(nearest)).astype(np.int32)]
-    bounds = [(rows.start, rows.stop) for rows in blocks(len(ranks[0]), 2**14)]
+    columns = np.ascontiguousarray(neighbors[:, :_STEPPED_NEIGHBORS].T)
+    ranks = [stream(0, "order").permutation(len(neighbors)).astype(np.int32)]
     for _ in range(5):
-        spread = partial(_least_nearby, nearest, ranks[-1])
-        ranks.append(np.concatenate(workers.map(spread, bounds)))
+        ranks.append(reduce(np.minimum, workers.map(ranks[-1].take, list(columns)), ranks[-1]))
     order = stable_order(ranks[1])
     for coarser in ranks[3::2]:
         order = order[stable_order(coarser[order])]
@@ -70,14 +67,3 @@ def reordered(
 
     workers.map(copy, blocks(len(order), _BLOCK_ROWS))
     return sparse.csr_array((new[0], new[1], row_starts), affinities.shape), new[2:]
-
-
-@kernel
-def _least_nearby(nearest: np.ndarray, ranks: np.ndarray, bounds: tuple[int, int]) -> np.ndarray:
-    least = np.empty(bounds[1] - bounds[0], np.int32)
-    for i in range(bounds[0], bounds[1]):
-        rank = ranks[i]
-        for k in range(nearest.shape[1]):
-            rank = min(rank, ranks[nearest[i, k]])
-        least[i - bounds[0]] = rank
-    return least

@@ -1,6 +1,6 @@
 """One g-SNE run, from a problem to a finished map."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from .._fast.layout import Layout
 from .._fast.runtime.jit import warn_if_uncached
 from .._fast.runtime.workers import Workers
 from .._progress import ProgressBar
+from .inputs.affinities import evened
 from .model import Model
 from .optimize.frame import framed
 from .optimize.run import run
@@ -43,6 +44,8 @@ def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, 
     warn_if_uncached()
     long_distances = problem.long_distances
     recipe = recipe_for(lam, settings, len(problem.start), problem.start_name)
+    if recipe.is_evened:
+        problem = replace(problem, affinities=evened(problem.affinities, workers))
     with ProgressBar(sum(stage.n_iter for stage in recipe.stages), f"g-SNE, lam={lam:g}", shown=progress) as bar:
         positions, floor, recipe = run(recipe, problem, settings, workers, bar.update)
 
@@ -54,7 +57,7 @@ def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, 
         n_neighbors=problem.n_neighbors,
         preparation=long_distances.preparation,
         floor=floor.value,
-        z=repulsion.normalizer(layout, workers),
+        z=repulsion.normalizer(layout, last, workers),
         z_hat_x=long_distances.normalizer,
         z_hat_y=layout.global_normalizer(floor.value),
         denoised=problem.in_input_order(long_distances.charges[:, 1:], workers) if settings.denoise else None,

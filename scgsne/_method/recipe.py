@@ -9,7 +9,6 @@ from .settings import Settings
 SKETCHED_SHARE = 1 / 6
 _MOST_EARLY_ITERATIONS = 100
 _LEAST_SKETCHED_ITERATIONS = 50
-_LEAST_OWN_SHARE = 0.3  # of the iterations, which are run on all cells after a sketch
 _CALM_ITERATIONS = 12  # without them cells are left in mid-swing, which costs a large map a tenth of its recall
 # Six times the cells make a t-SNE map 2.5 times as wide, and an exaggerated one hardly wider. From too wide a start,
 # the clusters of noisy data shrink to dots.
@@ -18,14 +17,15 @@ _MOMENTUM = 0.8
 _MORE_MOMENTUM = 0.1  # after the early stage, so that the map spreads sooner. At 0.13 none settles
 _HASTE, _HASTE_AFTER_A_SKETCH = 1.2, 2.5  # times the learning rate that is stable on a small map
 _HASTY_LAM = 5.0  # past it haste and momentum fade, since a map that λ collapses is as stiff as a small one
+_EARLY_LAM = 0.5  # at its full weight, the global term tears clusters apart before they have gathered
 _GLOBAL_REFRESH = 10  # recall is within 1% of refreshing at each iteration
 _GLOBAL_REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends within 0.2% of that at 10
 _TENSION, _HALF_LAM = 2640.0, 5.0  # β grows with λ as the stretch does, and levels off with it
 _DENSITY = 0.3  # at 0.45, noisy data shed twice the specks
 _ANCHOR = 60.0
-_EXAGGERATION = 1.42  # at 1.2 a map parts clusters less than UMAP, and at 1.6 it has less room
-_PRESSURE = 0.28  # room and separation then both pass UMAP's. They trade about one for one
-_DOT = {2: 0.016, 3: 0.04}  # by the map's axes, at `regimes.PRESSED_CELLS`. At 0.009 a map has twice the specks
+_EXAGGERATION = 1.48  # at 1.2 a map parts clusters less than UMAP, and at 1.6 it has less room
+_PRESSURE = 0.255  # room and separation then both pass UMAP's. They trade about one for one
+_DOT = {2: 0.015, 3: 0.0375}  # by the map's axes, at `regimes.PRESSED_CELLS`. At 0.009 a map has twice the specks
 
 Method = Literal["g-SNE", "published g-SNE", "t-SNE"]
 Name = Literal["early", "middle", "last"]
@@ -70,6 +70,7 @@ class Stage:
 class Recipe:
     method: Method
     pressure: float  # the option, as resolved
+    is_evened: bool  # the affinities give all cells more nearly the same pull
     stages: tuple[Stage, ...]
 
 
@@ -87,7 +88,8 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
         boldness = _HASTY_LAM / max(lam, _HASTY_LAM)
         haste = 1 + ((_HASTE_AFTER_A_SKETCH if follows_sketch else _HASTE) - 1) * boldness
         # The stable rate falls as exaggeration or λ stiffens the forces.
-        stiffness = exaggeration + lam if is_early else (exaggeration + lam / 10) / haste
+        weight = lam * _EARLY_LAM if is_early and is_ours else lam
+        stiffness = exaggeration + weight if is_early else (exaggeration + lam / 10) / haste
         sums = _sums(settings, size)
         return Stage(
             name=name,
@@ -99,7 +101,7 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             momentum=_MOMENTUM + _MORE_MOMENTUM * boldness * (follows_sketch or (is_ours and not is_early)),
             n_calm=min(_CALM_ITERATIONS, n_iter // 6) if is_last and not settings.is_published else 0,
             exaggeration=exaggeration,
-            lam=lam,
+            lam=weight,
             tension=settings.tension * min(1, size / regimes.TAUT_CELLS) ** 3 * _TENSION * lam / (lam + _HALF_LAM),
             density=_DENSITY * settings.density * is_last,  # radii mean little until the map has spread
             anchor=_ANCHOR * (settings.anchor_weight or 0) * is_last,  # which begins by moving a free map onto them
@@ -115,35 +117,32 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             is_threaded=sums != "mesh" or size > regimes.ONE_THREAD_CELLS,
         )
 
-    def laid_out(depth: int, n_iter: int) -> list[Stage]:
-        n_early = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 5, n_iter)
-        return [stage("early", depth, n_early), stage("middle", depth, n_iter - n_early)]
+    own = _iterations_after_sketches(n_cells, settings.n_iter) if may_sketch else []
+    n_first = min(settings.n_iter // 2, settings.n_iter - (own[-1] if own else 0))  # more on a sketch gain nothing
+    n_early = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 5)
+    stages = [stage("early", len(own), n_early), stage("middle", len(own), n_first - n_early)]
+    for depth, n_iter in reversed(list(enumerate(own or [settings.n_iter - n_first]))):
+        stages.append(stage("middle" if depth else "last", depth, n_iter, follows_sketch=bool(own)))
+    return Recipe(method, pressure, is_ours, tuple(stages))
 
-    def sketched(depth: int, n_iter: int, most: int) -> tuple[list[Stage], int] | None:
-        """Return the stages on sketches of the cells at this depth, and the iterations left for these cells."""
-        size = n_cells * SKETCHED_SHARE**depth
-        # Their share falls smoothly with the cells, so that no size brings a step in quality.
-        n_own = round(n_iter * max(_LEAST_OWN_SHARE, 0.6 * regimes.SKETCHED_CELLS / size))
-        n_before = min(n_iter - n_own, most)
-        if not may_sketch or size < regimes.SKETCHED_CELLS or n_before < _LEAST_SKETCHED_ITERATIONS:
-            return None
-        if smaller := sketched(depth + 1, n_before, n_before):
-            return [*smaller[0], stage("middle", depth + 1, smaller[1], follows_sketch=True)], n_own
-        return laid_out(depth + 1, n_before), n_own
 
-    half = settings.n_iter // 2  # more iterations on a sketch gain nothing
-    if sketch := sketched(0, settings.n_iter, half):
-        stages = [*sketch[0], stage("last", 0, sketch[1], follows_sketch=True)]
-    else:
-        stages = [*laid_out(0, half), stage("last", 0, settings.n_iter - half)]
-    return Recipe(method, pressure, tuple(stages))
+def _iterations_after_sketches(n_cells: float, n_iter: int) -> list[int]:
+    """Return those of all cells, of their sketch and so on, for as long as each begins on a sketch.
+
+    Their share falls smoothly with the cells, so that no size brings a step in quality.
+    """
+    fewer = regimes.SKETCHED_CELLS / n_cells
+    n_own = round(n_iter * max(0.6 * fewer, 0.36 * fewer**0.25))
+    if fewer > 1 or min(n_iter - n_own, n_iter // 2) < _LEAST_SKETCHED_ITERATIONS:
+        return []
+    return [n_own, *_iterations_after_sketches(n_cells * SKETCHED_SHARE, n_iter)]
 
 
 def _exaggeration(n_cells: int) -> float:
     """A cell's neighbours reach less far as the cells grow, so they must pull harder to keep clusters apart."""
     usual = 1 + (_EXAGGERATION - 1) * min(1, n_cells / regimes.TAUT_CELLS) ** 0.5
     size = n_cells / regimes.EXAGGERATED_CELLS
-    return usual * min((1 + size**2) ** (1 / 3), 1.6 * (1 + size) ** 0.11)  # 2.5 at 70,000 cells, 3.3 at a million
+    return usual * min((1 + size**2) ** (1 / 3), 1.6 * (1 + size) ** 0.11)  # 2.6 at 70,000 cells, 3.5 at a million
 
 
 def _sums(settings: Settings, n_cells: int) -> Literal["all pairs", "mesh", "tree"]:

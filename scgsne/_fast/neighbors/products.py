@@ -32,6 +32,7 @@ def nearest_of(queries: np.ndarray | slice, cells: np.ndarray, count: int) -> Ro
         found = lengths.argmin(axis=1, keepdims=True)
         return found, np.maximum(np.take_along_axis(lengths, found, axis=1), 0)
     # So many groups of cells each hold one within this bound. It rules out nearly all others, twice as fast as a heap.
+    lengths = lengths.astype(np.float32, copy=False)
     size = max(1, len(cells) // (_GROUPS_PER_NEIGHBOR * count))
     minima = lengths[:, : len(cells) // size * size].reshape(len(own), size, -1).min(axis=1)
     minima.partition(last := min(count, len(cells)) - 1, axis=1)
@@ -48,6 +49,6 @@ def _select(lengths: np.ndarray, bounds: np.ndarray, within: np.ndarray, found: 
             within[count] = j
             count += np.uint64(lengths[i, j] <= bound)
         for k in range(count):
-            length = np.float32(lengths[i, within[k]])
+            length = lengths[i, within[k]]
             if length < least[i, -1]:
                 insert(found, least, i, np.int64(within[k]), length)

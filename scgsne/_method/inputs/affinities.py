@@ -17,6 +17,7 @@ _LAST_STEP = 1e-3  # Newton's method squares the error, so the result of so shor
 _MOST_LOG_PRECISION, _MOST_EXPONENT = 80.0, np.float32(60)  # keep float32 from overflow and from subnormals
 LEVELS = 255  # an edge's overlap is kept in one byte
 _JOINED_CELLS = 2**16
+_EVENING = np.float32(1 / 3)  # at 0.5 a map has fewer specks still, but is less pure
 _NEGLIGIBLE = 1e-15  # dropped, since products of smaller weights are subnormal floats, which are slow
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # where each row starts, the neighbours, and their weights
@@ -58,6 +59,24 @@ def _joint_rows(conditional: sparse.csr_array, rows: slice) -> sparse.csr_array:
         side.eliminate_zeros()
         side.sort_indices()
     return sparse.csr_array(forward + back)
+
+
+def evened(affinities: sparse.csr_array, workers: Workers) -> sparse.csr_array:
+    """Divide p_ij by the cube root of both cells' sums, and scale all to sum to 1 again.
+
+    A cell that is nobody's neighbour has half the usual pull and the same repulsion, and would be shed as dust.
+    """
+    factors = np.maximum(affinities @ np.ones(affinities.shape[0], np.float32), _NEGLIGIBLE) ** -_EVENING
+    factors /= np.sum(factors * (affinities @ factors), dtype=np.float64) ** 0.5
+    weights, starts = np.empty_like(affinities.data), affinities.indptr
+
+    def fill(rows: slice) -> None:
+        edges = rows_of(affinities, rows)
+        both = np.repeat(factors[rows], np.diff(edges.indptr)) * factors.take(edges.indices)
+        np.multiply(edges.data, both, out=weights[starts[rows.start] : starts[rows.stop]])
+
+    workers.map(fill, blocks(len(factors)))
+    return sparse.csr_array((weights, affinities.indices, starts), affinities.shape)
 
 
 def _conditional(neighbors: Neighbors, workers: Workers) -> sparse.csr_array:

@@ -16,7 +16,7 @@ from ..._fast.sampling import stream
 from ..settings import NEIGHBORS_PER_PERPLEXITY, Settings
 
 DEFAULT_NEIGHBORS = 14  # what sc.pp.neighbors stores
-WIDE_NEIGHBORS = 24  # parts clusters better than 14; 30 add little, and a fifth to the time
+WIDE_NEIGHBORS = 30  # keeps thin trajectories whole, which 24 only just do
 MAX_DEFAULT_PERPLEXITY = 30.0
 
 
@@ -32,13 +32,14 @@ class Neighbors:
 
 def default_perplexity(n_neighbors: int, settings: Settings) -> float:
     """Which of a cell's neighbours are the nearest is mostly noise, so our method weighs them nearly alike."""
-    return max(1.0, min(n_neighbors / 2 if settings.is_published else 5 * n_neighbors / 6, MAX_DEFAULT_PERPLEXITY))
+    return max(1.0, min(n_neighbors / 2 if settings.is_published else 7 * n_neighbors / 10, MAX_DEFAULT_PERPLEXITY))
 
 
 def default_count(n_cells: int, settings: Settings) -> int:
     if settings.is_published:
         return DEFAULT_NEIGHBORS
-    return min(WIDE_NEIGHBORS, max(DEFAULT_NEIGHBORS, WIDE_NEIGHBORS * n_cells // regimes.FEW_CELLS))
+    share = min(n_cells / regimes.FEW_CELLS, 1, (regimes.WIDE_CELLS / n_cells) ** (1 / 3))
+    return max(DEFAULT_NEIGHBORS, round(WIDE_NEIGHBORS * share))
 
 
 def find_neighbors(

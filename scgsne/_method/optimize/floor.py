@@ -14,7 +14,7 @@ from ..settings import Settings
 _PAIRS = 20_000
 _FIRST_SHARE, _LEAST_SHARE, _GREATEST_SHARE = 0.5, 1e-3, 10.0
 # Above its fitted value, the floor stops the global term from prising near cells apart. At 2.5, half the room is lost.
-_AUTO_RAISE = 1.6
+_AUTO_RAISE = 1.4
 
 
 @dataclass(frozen=True)

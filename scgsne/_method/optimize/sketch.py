@@ -7,10 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from ..._fast.runtime.workers import Workers, blocks
-from ..inputs.affinities import average_along, strongest_among
+from ..inputs.affinities import average_along, evened, strongest_among
 from ..problem import Problem
 from ..recipe import SKETCHED_SHARE
 
+_FLATTENING = np.float32(1 / 3)
 _SMOOTHING_PASSES, _JITTER = 3, 0.1  # left on its stand-in, a cell of cytometry data lost 2% more of its neighbours
 
 
@@ -41,8 +42,9 @@ class Sketch:
         joint = directed + directed.T
         if not joint.nnz:  # each part of the graph has shrunk to one cell
             return cls(whole, np.arange(n_cells))
-        joint.data /= np.float32(joint.data.sum(dtype=np.float64))
-        return cls(whole.among(kept, joint, workers), stand_in)
+        # Near-copies pool their edges on one stand-in, and the few that tie them to their type would count for nothing.
+        np.power(joint.data, _FLATTENING, out=joint.data)
+        return cls(whole.among(kept, evened(joint, workers), workers), stand_in)
 
     def spread(self, positions: np.ndarray, whole: Problem, rng: np.random.Generator, workers: Workers) -> np.ndarray:
         """Return a start for the whole problem, with each cell among the stand-ins of its neighbours."""

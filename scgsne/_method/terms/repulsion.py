@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from ... import _regimes as regimes
 from ..._fast.layout import Layout
 from ..._fast.mesh.cauchy import SPACING, CauchySolver, Potential
 from ..._fast.runtime.jit import kernel
@@ -55,11 +54,11 @@ def _from_mesh(solved: Potential, strength: np.float32, positions: np.ndarray, c
     return slopes
 
 
-def normalizer(layout: Layout, workers: Workers) -> float:
-    """Z: over all pairs where that is cheap, else from a mesh or a tree."""
-    if len(layout.positions) > regimes.MAX_EXACT_CELLS:
-        if layout.positions.shape[1] == 3:
-            return _total(tree_sums(layout, OPENING, workers))
+def normalizer(layout: Layout, stage: Stage, workers: Workers) -> float:
+    """Z, summed as the stage's forces were."""
+    if stage.sums == "tree":
+        return _total(tree_sums(layout, OPENING, workers))
+    if stage.sums == "mesh":
         return CauchySolver(workers).solve(layout).normalizer
     tasks, sums = _pair_sums(layout)
     workers.run(tasks)

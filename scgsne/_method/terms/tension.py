@@ -20,7 +20,7 @@ from ..._fast.runtime.simd import Vector, eight
 from ..inputs.affinities import LEVELS
 from ..recipe import Stage
 
-_SLACK, _REACH, _BUDGET = 0.3, 0.05, 0.008  # u₀, u₁ and B
+_SLACK, _REACH, _BUDGET = 0.3, 0.035, 0.008  # u₀, u₁ and B
 # While the map is small, β is at most this times m, or the descent would overshoot. Edges that level off bear more.
 _MOST_STIFFNESS = {False: 0.3, True: 2.4}
 _USUAL_WEIGHT, _MOST_RAISED = 1320.0, 4  # that bound follows β, up to so many times its default
