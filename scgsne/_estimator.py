@@ -128,7 +128,9 @@ class GSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 scaling = Scaling.fit(values)
             points = _coordinates(values, metric, scaling)
             require_variation(points, "X")
-            graph = Graph.of(find_neighbors(points, settings, workers, None if scaling is None else values), workers)
+            graph = Graph.of(
+                find_neighbors(points, settings, workers, None if scaling is None else values), settings, workers
+            )
             problem = Problem.build(points, graph, start, settings, workers)
             if lam == "auto":
                 fit = default_sweep(points, problem, settings, workers, progress=progress).best

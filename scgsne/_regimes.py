@@ -1,10 +1,11 @@
 """What changes with the number of cells, from few to many."""
 
-# Below this, a cell's neighbours are much of the data. It gets fewer, and is moved only partly to their mean.
+# Below this, a cell's neighbours are much of the data. It is moved only partly to their mean.
 FEW_CELLS = 300
 # Up to here forces are summed over all pairs, by the map's axes. A mesh is quicker from 1,000, but by under 0.2 s.
 ALL_PAIRS_CELLS = {2: 1_500, 3: 2_000}
-# Below this, tension and the default exaggeration fade. All edges are long, and they would only shrink the clusters.
+# Below this, cells get fewer neighbours, and tension and the default exaggeration fade. All edges are long, and
+# they would only shrink the clusters.
 TAUT_CELLS = 2_000
 # Up to here neighbours are found exactly, by one matrix product.
 EXACT_SEARCH_CELLS = 4_096
@@ -14,13 +15,13 @@ ONE_THREAD_CELLS = 4_096
 MAX_EXACT_CELLS = 10_000
 # Below this, pressure fades with the root of the cells, for it would only shed the stray cells of a small map as dust.
 PRESSED_CELLS = 10_000
-# Past this, cells get fewer neighbours, and 14 from about 90,000. A rising exaggeration takes over their job.
-WIDE_CELLS = 10_000
+# Past this, cells get fewer neighbours, and 14 from about 110,000. A rising exaggeration takes over their job.
+WIDE_CELLS = 12_000
 # Past about this, the default exaggeration grows.
 EXAGGERATED_CELLS = 33_000
 # From here cells are stored beside their neighbours in the graph. Fewer fit the cache in any order.
 REORDERED_CELLS = 30_000
-# From here a map begins on a sketch. All cells run three fifths of the iterations at first, and 30% from 60,000.
+# From here a map begins on a sketch. All cells run 60% of the iterations at first, 30% at 60,000 and 15% at a million.
 SKETCHED_CELLS = 30_000
 # Past this, the principal axes of the long distances come from a sample of so many cells.
 PCA_CELLS = 50_000

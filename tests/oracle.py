@@ -38,6 +38,10 @@ def affinities(points, perplexity, n_neighbors=None):
     return normalized(conditional + conditional.T)
 
 
+def evened(p):
+    return normalized(p / np.cbrt(np.outer(p.sum(axis=1), p.sum(axis=1))))
+
+
 def prepared(points, quantile=CLIP_QUANTILE):
     points = points - np.median(points, axis=0)
     radii = np.linalg.norm(points, axis=1, keepdims=True)
@@ -62,7 +66,7 @@ def tension(p, embedding):
     trust = (2 * np.floor(255 * overlap + 0.5) / 255) ** 4  # it is kept in a byte
     u = squared(embedding) / pdist(embedding, "sqeuclidean").mean()
     g = u**2 / (u + 0.3)
-    return 1320 * 0.008 * np.arctan((normalized(edges) * trust * g / (1 + g / 0.05)).sum() / 0.008)
+    return 1320 * 0.008 * np.arctan((normalized(edges) * trust * g / (1 + g / 0.035)).sum() / 0.008)
 
 
 def crowding(embedding, dot):

@@ -13,7 +13,7 @@ from .._fast.runtime.workers import Workers
 from .._fast.sampling import random_pairs, stream
 from .inputs.affinities import average_along, joint_affinities, overlaps_of
 from .inputs.long_distances import LongDistances
-from .inputs.neighbors import Neighbors
+from .inputs.neighbors import Neighbors, without_strangers
 from .inputs.preparation import Preparation, without_wild_cells
 from .inputs.radii import log_radii
 from .inputs.start import Start
@@ -32,7 +32,9 @@ class Graph:
     perplexity: float
 
     @classmethod
-    def of(cls, neighbors: Neighbors, workers: Workers) -> Self:
+    def of(cls, neighbors: Neighbors, settings: Settings, workers: Workers) -> Self:
+        if settings.perplexity is None and not settings.is_published:  # or every cell must have that perplexity
+            neighbors = without_strangers(neighbors)
         n_cells, width = neighbors.indices.shape
         order = graph_order(neighbors.indices, workers) if n_cells >= regimes.REORDERED_CELLS else None
         return cls(joint_affinities(neighbors, workers, order), order, min(width, n_cells - 1), neighbors.perplexity)

@@ -58,7 +58,6 @@ class Stage:
     n_rough: int  # the first iterations, in which the mesh or the tree is coarser
     repulsion_refresh: int  # iterations for which one result serves, at most
     global_refresh: int
-    wraps: bool  # the mesh is padded less
     is_threaded: bool
 
     def on(self, n_cells: int) -> "Stage":
@@ -113,29 +112,28 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             n_rough=n_iter - is_last * n_iter // (3 if follows_sketch else 2),
             repulsion_refresh=2 if settings.takes_shortcuts else 1,
             global_refresh=_GLOBAL_REFRESH_AFTER_A_SKETCH if follows_sketch else _GLOBAL_REFRESH,
-            wraps=settings.takes_shortcuts and lam >= 1,  # the global term then decides where far cells lie
             is_threaded=sums != "mesh" or size > regimes.ONE_THREAD_CELLS,
         )
 
-    own = _iterations_after_sketches(n_cells, settings.n_iter) if may_sketch else []
-    n_first = min(settings.n_iter // 2, settings.n_iter - (own[-1] if own else 0))  # more on a sketch gain nothing
-    n_early = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 5)
+    own = _iterations_after_sketches(n_cells, settings.n_iter, settings.n_iter) if may_sketch else []
+    n_first = min(settings.n_iter // 2, settings.n_iter - sum(own))  # more on a sketch gain nothing
+    n_early = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 5, n_first)
     stages = [stage("early", len(own), n_early), stage("middle", len(own), n_first - n_early)]
     for depth, n_iter in reversed(list(enumerate(own or [settings.n_iter - n_first]))):
         stages.append(stage("middle" if depth else "last", depth, n_iter, follows_sketch=bool(own)))
     return Recipe(method, pressure, is_ours, tuple(stages))
 
 
-def _iterations_after_sketches(n_cells: float, n_iter: int) -> list[int]:
+def _iterations_after_sketches(n_cells: float, n_iter: int, n_left: int) -> list[int]:
     """Return those of all cells, of their sketch and so on, for as long as each begins on a sketch.
 
     Their share falls smoothly with the cells, so that no size brings a step in quality.
     """
     fewer = regimes.SKETCHED_CELLS / n_cells
     n_own = round(n_iter * max(0.6 * fewer, 0.36 * fewer**0.25))
-    if fewer > 1 or min(n_iter - n_own, n_iter // 2) < _LEAST_SKETCHED_ITERATIONS:
+    if fewer > 1 or min(n_left - n_own, n_iter // 2) < _LEAST_SKETCHED_ITERATIONS:
         return []
-    return [n_own, *_iterations_after_sketches(n_cells * SKETCHED_SHARE, n_iter)]
+    return [n_own, *_iterations_after_sketches(n_cells * SKETCHED_SHARE, n_iter, n_left - n_own)]
 
 
 def _exaggeration(n_cells: int) -> float:

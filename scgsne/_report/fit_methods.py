@@ -44,7 +44,7 @@ def gsne_methods(name: str, record: Mapping[str, Any], integration: str | None =
         sentences.append(f"Local affinities were taken from the stored {integration} graph.")
     if params["graph"] == "stored" and params["lam"]:
         sentences.append(f"Long distances were measured in {data}.")
-    if additions := _additions(params):
+    if additions := _additions(params, is_evened=recipe is not None and recipe["method"] == "g-SNE"):
         sentences.append(f"We used these additions to the method: {'; '.join(additions)}.")
     if count := params.get("n_landmarks"):
         sentences.append(f"It was fitted to {count:,} random cells, and the others were placed among them.")
@@ -78,9 +78,10 @@ def _anchor_methods(held: Mapping[str, Any], weight: float, *, has_landmarks: bo
     )
 
 
-def _additions(params: Mapping[str, Any]) -> list[str]:
+def _additions(params: Mapping[str, Any], *, is_evened: bool) -> list[str]:
     """An option that was None is not in the record. Most act only with the global term."""
-    additions, has_global_term = [], params["lam"] > 0
+    additions = ["affinities were divided by the cube root of both cells' sums"] * is_evened
+    has_global_term = params["lam"] > 0
     if has_global_term and params["denoise"]:
         additions.append("long distances were measured between cells averaged over their neighbours")
     if has_global_term and (far := 1 - params.get("clip_quantile", 1)):

@@ -22,9 +22,9 @@ def build_problem(
     """Return the problem, and the cells with the stored graph's edges only if they were used."""
     stored, source = stored_neighbors(cells.source, cells.points, settings, has_global_term=has_global_term)
     if stored is None:
-        graph = Graph.of(find_neighbors(cells.points, settings, workers), workers)
+        graph = Graph.of(find_neighbors(cells.points, settings, workers), settings, workers)
     else:
-        graph = Graph.of(widened_neighbors(cells.points, *stored, workers), workers)
+        graph = Graph.of(widened_neighbors(cells.points, *stored, workers), settings, workers)
     del stored
     return Problem.build(cells.points, graph, cells.start, settings, workers), replace(cells, source=source)
 

@@ -47,6 +47,17 @@ def test_rare_populations_stay_together_and_apart():
         assert cdist(own, own).max() < 0.8 * cdist(own, others).min()
 
 
+@pytest.mark.quality
+def test_rare_populations_are_not_drawn_against_real_types():
+    known, rng = real_data("pbmc3k").obsm["X_pca"], np.random.default_rng(0)
+    label = np.repeat(np.arange(5), [len(known), 5, 8, 12, 20])
+    centres = known[rng.integers(len(known), size=5)] + rng.normal(0, 3, (5, 50))
+    embedding = GSNE().fit_transform(np.vstack([known, centres[label[label > 0]] + rng.normal(0, 1.3, (45, 50))]))
+    for rare in range(1, 5):
+        own, others = embedding[label == rare], embedding[label != rare]
+        assert 3 * cdist(own, own).max() < 0.05 * np.ptp(embedding, axis=0).max() < cdist(own, others).min()
+
+
 def uneven_ring():
     """Most cells crowd one side, so the global term stretches the rest thin."""
     rng = np.random.default_rng(0)
@@ -107,19 +118,20 @@ def test_lam_zero_feels_no_tension(points):
 def test_the_stored_cost(monkeypatch, options):
     monkeypatch.setattr(regimes, "TAUT_CELLS", 700)
     points = clusters(700).astype(np.float64)
-    result = embedded(cells(points), method="exact", **options)
+    result = embedded(cells(points), method="exact", n_neighbors=30, perplexity=21, **options)
     embedding, record = result.obsm["X_gsne"].astype(np.float64), result.uns["gsne"]
-    p, ease = oracle.affinities(points, 20, 24), record["params"]["ease"]
-    local, wide = oracle.costs(p, oracle.prepared(oracle.denoised(p, points)), embedding, record["model"]["floor"])
+    plain, ease = oracle.affinities(points, 21, 30), record["params"]["ease"]
+    p, target = oracle.evened(plain), oracle.prepared(oracle.denoised(plain, points))
+    local, wide = oracle.costs(p, target, embedding, record["model"]["floor"])
     beta = min(1320, 2.4 * 2 * embedding.var(axis=0, ddof=1).sum())
     tension = oracle.tension(p, embedding) * beta / 1320
     stretch = (p * np.log1p(oracle.squared(embedding))).sum()
-    crowding = oracle.crowding(embedding, 0.016 * (10_000 / 700) ** 0.3)
-    total = local + 0.42 * stretch + 5 * ease * wide + tension + 0.28 * 0.07**0.5 * crowding
+    crowding = oracle.crowding(embedding, 0.015 * (10_000 / 700) ** 0.3)
+    total = local + 0.48 * stretch + 5 * ease * wide + tension + 0.255 * 0.07**0.5 * crowding
     expected = {"local": local, "exaggeration": stretch, "global": wide, "tension": tension / beta}
     expected["total"] = total
     if "density" in options:
-        density = oracle.density(p, points, embedding)
+        density = oracle.density(plain, points, embedding)
         expected |= {"density": density / 0.3, "total": expected["total"] + density}
     assert {part: record["cost"][part] for part in expected} == pytest.approx(expected, rel=0.005)
     assert record["cost"]["pressure"] == pytest.approx(crowding, abs=0.05)  # by a mesh

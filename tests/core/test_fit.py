@@ -91,7 +91,7 @@ def test_stored_costs_and_sums(pbmc, method, floor):
     result = embedded(cells(points), method=method, n_iter=150, **BARE | {"floor": floor})
     embedding, (cost, model) = result.obsm["X_gsne"], (result.uns["gsne"][key] for key in ("cost", "model"))
     prepared = oracle.prepared(points, 0.95)
-    local, wide = oracle.costs(oracle.affinities(points, 7, 14), prepared, embedding, model["floor"])
+    local, wide = oracle.costs(oracle.evened(oracle.affinities(points, 7, 14)), prepared, embedding, model["floor"])
     assert cost["local"] == pytest.approx(local, rel=1e-4)
     assert cost["global"] == pytest.approx(wide, rel=1e-4 if method == "exact" else 0.02)
     assert cost["total"] == pytest.approx(cost["local"] + 5 * result.uns["gsne"]["params"]["ease"] * cost["global"])
@@ -101,7 +101,7 @@ def test_stored_costs_and_sums(pbmc, method, floor):
 
 
 @pytest.mark.quality
-@pytest.mark.parametrize(("floor", "factor"), [("fit", 1), ("auto", 1.6), (None, 1.6)])
+@pytest.mark.parametrize(("floor", "factor"), [("fit", 1), ("auto", 1.4), (None, 1.4)])
 def test_the_floor_follows_the_best_one(pbmc, floor, factor):
     result = embedded(cells(pbmc.obsm["X_pca"]), denoise=False, floor=floor)
     p_hat = oracle.normalized(1 + oracle.squared(oracle.prepared(pbmc.obsm["X_pca"])))

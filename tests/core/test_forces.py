@@ -49,7 +49,7 @@ def last_stage(lam=1, settings=None, n_cells=100, **changes):
 
 def exact_gradient(points, positions, workers, lam, floor=1.0, exaggeration=1.0):
     settings = Settings.checked({"perplexity": 5, "n_components": positions.shape[1], **PUBLISHED})
-    graph = Graph.of(find_neighbors(points, settings, workers), workers)
+    graph = Graph.of(find_neighbors(points, settings, workers), settings, workers)
     problem = Problem.build(points, graph, Start("pca"), settings, workers)
     stage = last_stage(lam, settings, len(points), exaggeration=exaggeration)
     return evaluate(forces_of(problem, stage, workers), positions, workers, floor)
@@ -121,14 +121,6 @@ def test_mesh_repulsion_converges(real_map, workers):
     assert all(coarse > 1.5 * fine for coarse, fine in pairwise(errors))
 
 
-@pytest.mark.parametrize("stretch", [(0.2, 0.2), (1, 1), (2, 0.3), (0.3, 2)])
-def test_less_padding_hardly_changes_the_repulsion(real_map, workers, stretch):
-    positions = real_map[1] * np.float32(stretch)
-    padded, wrapped = (evaluate(MeshRepulsion(workers, wraps=wraps), positions, workers) for wraps in (False, True))
-    error = oracle.relative_error(wrapped, padded)
-    assert 0 < error < 1e-3 if np.ptp(positions, axis=0).max() > 40 else error == 0
-
-
 @pytest.mark.parametrize("scale", [1e-4, 0.05, 1])
 def test_mesh_normalizer(real_map, workers, scale):
     positions = real_map[1] * np.float32(scale)
@@ -198,7 +190,7 @@ def test_the_gradient_is_the_slope_of_the_whole_cost(monkeypatch, workers, n_com
     old = 0.1 * positions + 7 + np.random.default_rng(0).normal(0, 0.4, positions.shape)
     old[::3] = np.nan
     settings = Settings(n_components=n_components, n_neighbors=8, perplexity=4, pressure=0, **options)
-    graph = Graph.of(find_neighbors(points, settings, workers), workers)
+    graph = Graph.of(find_neighbors(points, settings, workers), settings, workers)
     problem = Problem.build(points, graph, Start("pca", anchors=old), settings, workers)
     p = oracle.affinities(points, 4, 8)
     target = oracle.prepared(oracle.denoised(p, points))
@@ -277,7 +269,7 @@ def test_all_fast_forces_together_are_the_exact_ones_at_full_tension(workers, n_
     points, settings = clusters(regimes.TAUT_CELLS + 500), Settings(n_components=n_components)
     positions = scgsne.GSNE(n_components=n_components).fit_transform(points)
     positions += np.random.default_rng(0).normal(0, 0.02 * positions.std(), positions.shape)  # or the forces cancel
-    graph = Graph.of(find_neighbors(points, settings, workers), workers)
+    graph = Graph.of(find_neighbors(points, settings, workers), settings, workers)
     problem, floor = Problem.build(points, graph, Start("pca"), settings, workers), 0.3 * positions.var()
     stage, order = last_stage(5, settings, len(points), n_rough=0), np.random.default_rng(0).permutation(len(points))
     assert stage.sums != "all pairs"

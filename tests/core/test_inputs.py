@@ -6,9 +6,9 @@ from sklearn.preprocessing import normalize
 
 from scgsne._fast.neighbors.index import NeighborIndex
 from scgsne._fast.ordering import reordered, spatial_order, stable_order
-from scgsne._method.inputs.affinities import calibrate, joint_affinities
+from scgsne._method.inputs.affinities import calibrate, evened, joint_affinities
 from scgsne._method.inputs.long_distances import LongDistances, receivers_of
-from scgsne._method.inputs.neighbors import Neighbors, find_neighbors
+from scgsne._method.inputs.neighbors import Neighbors, default_count, find_neighbors, without_strangers
 from scgsne._method.inputs.preparation import Preparation
 from scgsne._method.settings import Settings
 
@@ -19,7 +19,8 @@ from ..helpers import clusters
 @pytest.mark.parametrize(
     ("settings", "perplexity", "n_neighbors"),
     [
-        (Settings(), 20, 24),
+        (Settings(), 14 * 5 / 6, 14),
+        (Settings(n_neighbors=30), 21, 30),
         (Settings(n_neighbors=12), 10, 12),
         (Settings(rescale=False, clip_quantile=None), 7, 14),
         (Settings(perplexity=10), 10, 30),
@@ -29,6 +30,33 @@ from ..helpers import clusters
 def test_affinities(points, workers, settings, perplexity, n_neighbors):
     found = joint_affinities(find_neighbors(points, settings, workers), workers).toarray()
     assert oracle.relative_error(found, oracle.affinities(points, perplexity, n_neighbors)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("n_cells", "count"), [(300, 14), (1000, 21), (2000, 30), (12_000, 30), (70_000, 17), (10**6, 14)]
+)
+def test_the_default_number_of_neighbours(n_cells, count):
+    assert default_count(n_cells, Settings()) == count
+
+
+def test_evening_follows_its_formula(points, workers):
+    p = oracle.affinities(points, 7, 14)
+    assert (
+        oracle.relative_error(evened(sparse.csr_array(p.astype(np.float32)), workers).toarray(), oracle.evened(p))
+        < 1e-5
+    )
+
+
+def test_only_rare_populations_lose_neighbours_and_only_strangers(workers):
+    rng = np.random.default_rng(0)
+    label = np.repeat(np.arange(4), [500, 6, 12, 1])
+    points = rng.normal(0, 3, (4, 30))[label] + rng.normal(size=(len(label), 30))
+    found = without_strangers(find_neighbors(points, Settings(n_neighbors=20), workers))
+    is_kept = np.isfinite(found.squared_distances)
+    np.testing.assert_array_equal(is_kept, (label[found.indices] == label[:, None]) | (label[:, None] == 3))
+
+    copies = np.repeat(points[:100], 6, axis=0) + rng.normal(0, 0.01, (600, 30))
+    assert np.isfinite(without_strangers(find_neighbors(copies, Settings(), workers)).squared_distances).mean() > 0.99
 
 
 @pytest.mark.parametrize("unit", [1e-20, 1, 1e20])

@@ -23,7 +23,7 @@ def test_it_adds_a_map_and_a_record_and_nothing_else(adata, points):
         embedding, record = adata.obsm.pop("X_gsne"), adata.uns.pop("gsne")
     assert_good_map(points, embedding)
     assert (record["format_version"], record["scgsne_version"]) == (4, scgsne.__version__)
-    expected = {"lam": 5, "use_rep": "X_pca", "n_pcs": 12, "metric": "euclidean", "n_neighbors": 24, "graph": "stored"}
+    expected = {"lam": 5, "use_rep": "X_pca", "n_pcs": 12, "metric": "euclidean", "n_neighbors": 14, "graph": "stored"}
     assert expected.items() <= record["params"].items()
 
 

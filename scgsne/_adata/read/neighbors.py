@@ -6,7 +6,7 @@ from ... import _scanpy
 from ..._errors import warn
 from ..._fast.distances import squared_distances_to
 from ..._fast.sampling import sample_cells, stream
-from ..._method.inputs.neighbors import Neighbors, default_count, default_perplexity
+from ..._method.inputs.neighbors import WIDE_NEIGHBORS, Neighbors, default_count, default_perplexity
 from ..._method.settings import Settings
 from .graph import Edges, StoredGraph
 from .source import Source
@@ -78,7 +78,8 @@ def _brings_its_weights(graph: StoredGraph, settings: Settings) -> bool:
 def _wanted(width: int, n_cells: int, settings: Settings) -> int:
     """Return how many neighbours to take, given a graph of this width."""
     serves_as_it_is = settings.is_published if settings.perplexity is None else settings.perplexity <= width / 2
-    return settings.n_neighbors or (width if serves_as_it_is else default_count(n_cells, settings))
+    usual = WIDE_NEIGHBORS if settings.perplexity and not settings.is_published else default_count(n_cells, settings)
+    return settings.n_neighbors or (width if serves_as_it_is else usual)
 
 
 def _are_straight_lines(indices: np.ndarray, squared: np.ndarray, points: np.ndarray) -> bool:

@@ -16,7 +16,6 @@ SPACING = 0.65
 _ROUGHEST_SPACING = 1.6  # in rough iterations; only the last ones decide who ends up beside whom
 _COARSENING = 1.25
 _LEAST_NODES = 32  # across a small map, whose forces vary within one unit
-_SHORT_REACH, _WIDE_EXTENT = 0.65, 40.0  # pairs then wrap only where they push 1/1000 as hard as near ones
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,8 @@ class Potential:
 class CauchySolver:
     """Keeps the spectrum of w for as long as the mesh stays the same."""
 
-    def __init__(self, workers: Workers, spacing: float = SPACING, *, wraps: bool = False) -> None:
-        """A solver that `wraps` pads a wide mesh less, and so misplaces the faint push between its far ends."""
-        self._workers, self._spacing, self._wraps = workers, spacing, wraps
+    def __init__(self, workers: Workers, spacing: float = SPACING) -> None:
+        self._workers, self._spacing = workers, spacing
         self._convolution: Convolution | None = None
 
     def solve(self, layout: Layout, node_budget: float = math.inf) -> Potential:
@@ -44,8 +42,7 @@ class CauchySolver:
         positions = layout.positions
         mesh = Mesh.over(layout.lower, layout.upper, _fit_spacing(self._spacing, node_budget, layout))
         if self._convolution is None or not self._convolution.suits(mesh):
-            reach = _SHORT_REACH if self._wraps and layout.extent > _WIDE_EXTENT else 1.0
-            self._convolution = Convolution(mesh, lambda squared: 1 / (1 + squared), reach)
+            self._convolution = Convolution(mesh, lambda squared: 1 / (1 + squared))
         charges = charges_on(mesh, positions, self._workers)
         potential = self._convolution(charges, self._workers)
         own_potential, ripple = self._convolution.self_potential

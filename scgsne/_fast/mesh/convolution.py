@@ -20,15 +20,12 @@ _ANYWHERE = (2416 / 5040, 1191 / 5040, 120 / 5040, 1 / 5040)
 class Convolution:
     """Convolves with `profile(r²)`, undoing the blur of one spline on the way in and one on the way out."""
 
-    def __init__(self, mesh: Mesh, profile: Callable[[np.ndarray], np.ndarray], reach: float = 1.0) -> None:
-        """Nodes farther apart than `reach` times the longer side meet the other way round, over a shorter distance."""
+    def __init__(self, mesh: Mesh, profile: Callable[[np.ndarray], np.ndarray]) -> None:
         self.shape, self.spacing = mesh.shape, mesh.spacing
-        farthest = fft.next_fast_len(round(reach * max(mesh.shape)), real=True)
-        self._half_periods = [min(nodes, farthest) for nodes in mesh.shape]
-        rows, columns = (np.arange(nodes + 1) for nodes in self._half_periods)
+        rows, columns = (np.arange(nodes + 1) for nodes in self.shape)
         quadrant = profile(mesh.spacing**2 * (rows[:, None] ** 2 + columns**2))
         # The profile is even along both axes, so its spectrum is the cosine transform of one quadrant.
-        spectrum = fft.dctn(quadrant, type=1) / np.outer(*map(_blur, self._half_periods))
+        spectrum = fft.dctn(quadrant, type=1) / np.outer(*map(_blur, self.shape))
         # Complex, since NumPy is several times slower when it has to convert as it multiplies.
         self._spectrum = np.concatenate([spectrum, spectrum[-2:0:-1]], dtype=np.complex64)
         self._even_spectrum = spectrum
@@ -36,7 +33,7 @@ class Convolution:
     @cached_property
     def self_potential(self) -> tuple[float, float]:
         """What a cell feels from its own charge: on average, and how much more on a node than between two."""
-        rows, columns = self._half_periods
+        rows, columns = self.shape
         by_row = np.einsum("ij,j->i", self._even_spectrum, _overlap(columns, _ANYWHERE))
         mean, on_node, between = (
             float((by_row * _overlap(rows, place)).sum()) for place in (_ANYWHERE, _ON_NODE, _BETWEEN_NODES)
@@ -49,25 +46,24 @@ class Convolution:
     def __call__(self, charges: np.ndarray, workers: Workers) -> np.ndarray:
         """Transform axis by axis, which skips the rows that are all padding. A third axis holds channels."""
         rows, columns, *channels = charges.shape
-        down, across = self._half_periods
         spectrum = self._spectrum[:, :, None] if channels else self._spectrum
-        halfway = np.empty((rows, across + 1, *channels), np.complex64)
+        halfway = np.empty((rows, columns + 1, *channels), np.complex64)
         potential = np.empty_like(charges)
 
         def forward(block: slice) -> None:
-            halfway[block] = fft.rfft(charges[block], 2 * across, axis=1)
+            halfway[block] = fft.rfft(charges[block], 2 * columns, axis=1)
 
         def filter_columns(block: slice) -> None:
-            waves = fft.fft(halfway[:, block], 2 * down, axis=0)
+            waves = fft.fft(halfway[:, block], 2 * rows, axis=0)
             waves *= spectrum[:, block]
             halfway[:, block] = fft.ifft(waves, axis=0, overwrite_x=True)[:rows]
 
         def backward(block: slice) -> None:
-            potential[block] = fft.irfft(halfway[block], 2 * across, axis=1)[:, :columns]
+            potential[block] = fft.irfft(halfway[block], 2 * columns, axis=1)[:, :columns]
 
         row_blocks = blocks(rows, _BLOCK_VALUES * rows // (2 * charges.size))
         workers.map(forward, row_blocks)
-        workers.map(filter_columns, blocks(across + 1, _BLOCK_VALUES * columns // (4 * charges.size)))
+        workers.map(filter_columns, blocks(columns + 1, _BLOCK_VALUES * columns // (4 * charges.size)))
         workers.map(backward, row_blocks)
         return potential
 

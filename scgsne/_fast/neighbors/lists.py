@@ -63,14 +63,13 @@ def nearest_centres(centres: np.ndarray, points: np.ndarray, workers: Workers, c
         hub_of = nearest_centres(hubs, points, workers)[:, 0]
     by_hub, firsts = grouped(hub_of, len(hubs))
     targets, nearest = with_norms(centres), np.empty((len(points), count), np.int32)
-    kind = np.float32 if len(hubs) > 1 else np.float64  # near its hub, a point needs few digits
 
     def assign(hub: int) -> None:
         around = nearest_of(with_norms(hubs[hub, None]), targets, n_around)[0][0]
-        members, candidates = by_hub[firsts[hub] : firsts[hub + 1]], with_norms(centres[around] - hubs[hub], kind)
+        members, candidates = by_hub[firsts[hub] : firsts[hub + 1]], targets[around]
 
         def assign_some(some: slice) -> None:
-            cells = with_norms(points.take(members[some], axis=0) - hubs[hub], kind)
+            cells = with_norms(points[members[some]])
             nearest[members[some]] = around[nearest_of(cells, candidates, count)[0]]
 
         workers.map(assign_some, blocks(len(members), PRODUCT_SIZE // (2 * n_around)))

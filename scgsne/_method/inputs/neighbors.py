@@ -17,7 +17,9 @@ from ..settings import NEIGHBORS_PER_PERPLEXITY, Settings
 
 DEFAULT_NEIGHBORS = 14  # what sc.pp.neighbors stores
 WIDE_NEIGHBORS = 30  # keeps thin trajectories whole, which 24 only just do
-MAX_DEFAULT_PERPLEXITY = 30.0
+_LEAST_PERPLEXITY, MAX_DEFAULT_PERPLEXITY = 12.0, 30.0
+_LEAST_FELLOWS = 4  # fewer would make a speck
+_JUMP, _REMOTE = 1.5, 1.7  # ratios of squared distances
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,14 @@ class Neighbors:
 
 def default_perplexity(n_neighbors: int, settings: Settings) -> float:
     """Which of a cell's neighbours are the nearest is mostly noise, so our method weighs them nearly alike."""
-    return max(1.0, min(n_neighbors / 2 if settings.is_published else 7 * n_neighbors / 10, MAX_DEFAULT_PERPLEXITY))
+    ours = max(0.7 * n_neighbors, min(5 * n_neighbors / 6, _LEAST_PERPLEXITY))
+    return max(1.0, min(n_neighbors / 2 if settings.is_published else ours, MAX_DEFAULT_PERPLEXITY))
 
 
 def default_count(n_cells: int, settings: Settings) -> int:
     if settings.is_published:
         return DEFAULT_NEIGHBORS
-    share = min(n_cells / regimes.FEW_CELLS, 1, (regimes.WIDE_CELLS / n_cells) ** (1 / 3))
+    share = min((n_cells / regimes.TAUT_CELLS) ** 0.5, 1, (regimes.WIDE_CELLS / n_cells) ** (1 / 3))
     return max(DEFAULT_NEIGHBORS, round(WIDE_NEIGHBORS * share))
 
 
@@ -71,6 +74,26 @@ def widened_neighbors(points: np.ndarray, stored: Neighbors, count: int, workers
         return stored
     indices, squared = widened(points, (stored.indices, stored.squared_distances), count, workers)
     return replace(stored, indices=indices, squared_distances=squared)
+
+
+def without_strangers(neighbors: Neighbors) -> Neighbors:
+    """Drop the far cells with which a population smaller than a neighbourhood has had to fill its rows.
+
+    They would tie it to whatever lies nearest, however far that is. They come after a jump in a cell's distances, and
+    are much farther from it than from their own neighbours.
+    """
+    squared = neighbors.squared_distances
+    if squared.shape[1] <= _LEAST_FELLOWS:
+        return neighbors
+    jumps = squared[:, _LEAST_FELLOWS:] > _JUMP * squared[:, _LEAST_FELLOWS - 1 : -1]
+    rare = np.flatnonzero((jumps & (squared[:, _LEAST_FELLOWS:] < np.inf)).any(axis=1))
+    reaches = squared[:, -1].copy()
+    reaches[rare] = np.median(reaches)  # their own say nothing
+    is_stranger = squared[rare] > _REMOTE * reaches[neighbors.indices[rare]]
+    is_stranger &= np.arange(squared.shape[1]) >= _LEAST_FELLOWS + jumps[rare].argmax(axis=1, keepdims=True)
+    kept = squared.copy()
+    kept[rare] = np.where(is_stranger, np.inf, squared[rare])
+    return replace(neighbors, squared_distances=kept)
 
 
 def _nearest_in(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

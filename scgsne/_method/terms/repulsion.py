@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ... import _regimes as regimes
 from ..._fast.layout import Layout
 from ..._fast.mesh.cauchy import SPACING, CauchySolver, Potential
 from ..._fast.runtime.jit import kernel
@@ -33,7 +34,7 @@ class Repulsion(Term):
         fast = (
             TreeRepulsion(workers, n_rough=stage.n_rough)
             if stage.sums == "tree"
-            else MeshRepulsion(workers, n_rough=stage.n_rough, rough_nodes=rough_nodes, wraps=stage.wraps)
+            else MeshRepulsion(workers, n_rough=stage.n_rough, rough_nodes=rough_nodes)
         )
         return EverySecondIteration(fast) if stage.repulsion_refresh == 2 else fast
 
@@ -55,10 +56,10 @@ def _from_mesh(solved: Potential, strength: np.float32, positions: np.ndarray, c
 
 
 def normalizer(layout: Layout, stage: Stage, workers: Workers) -> float:
-    """Z, summed as the stage's forces were."""
-    if stage.sums == "tree":
-        return _total(tree_sums(layout, OPENING, workers))
-    if stage.sums == "mesh":
+    """Z: over all pairs if the forces were, or could have been."""
+    if stage.sums != "all pairs" and stage.n_cells > regimes.ALL_PAIRS_CELLS[layout.positions.shape[1]]:
+        if stage.sums == "tree":
+            return _total(tree_sums(layout, OPENING, workers))
         return CauchySolver(workers).solve(layout).normalizer
     tasks, sums = _pair_sums(layout)
     workers.run(tasks)
@@ -79,16 +80,10 @@ class MeshRepulsion:
     """With φ(y) = Σ_j w(y − y_j), the sum is −½ ∇φ(y_i)."""
 
     def __init__(
-        self,
-        workers: Workers,
-        spacing: float = SPACING,
-        *,
-        n_rough: int = 0,
-        rough_nodes: float = math.inf,
-        wraps: bool = False,
+        self, workers: Workers, spacing: float = SPACING, *, n_rough: int = 0, rough_nodes: float = math.inf
     ) -> None:
         """In its first `n_rough` iterations the mesh is coarsened towards `rough_nodes` a side."""
-        self._solver = CauchySolver(workers, spacing, wraps=wraps)
+        self._solver = CauchySolver(workers, spacing)
         self._n_rough, self._rough_nodes = n_rough, rough_nodes
 
     def at(self, now: Iteration) -> Work:
