@@ -12,8 +12,9 @@ import pandas as pd
 import scanpy as sc
 from common import TEN_SETS, THREADS, cells, draw_map, interleaved, load, publish, save_figure
 from matplotlib import pyplot as plt
+from matplotlib.collections import LineCollection
 from planting import Planter, lifted
-from prepared import peer_map
+from prepared import peer_map, with_graph
 from splits import GAPLESS, MAJOR_TYPES, cuts, ring_of_clusters, type_splits
 
 import scgsne
@@ -182,22 +183,29 @@ def time():
 
 
 def findings():
-    """Draw every island and bridge that is not real on the default maps, to be judged by eye."""
-    figure, axes = plt.subplots(2, 5, figsize=(22, 9), layout="constrained")
-    for name, ax in zip(TEN_SETS, axes.flat, strict=True):
-        adata = load(name)
-        adata.obsm["X_gsne"] = embedding = default_map(adata)
+    """Draw each false feature and unclear island of the default maps, with lines to its cells' true neighbours."""
+    found = []
+    for name in TEN_SETS:
+        adata = scgsne.tl.gsne(with_graph(name), n_jobs=THREADS, copy=True)
         scgsne.tl.check_map(adata, groupby="label", n_jobs=THREADS)
-        record = adata.uns["gsne_check"]
+        record, nearest = adata.uns["gsne_check"], Survey(adata.obsm["X_pca"], WORKERS).nearest
         print(name, *record["findings"], sep="\n  ", flush=True)
-        draw_map(ax, embedding, adata.obs["label"], name)
-        for feature, verdict in pd.concat([record["islands"], record["bridges"]])["verdict"].items():
-            if verdict != "real":
-                centre = np.median(
-                    embedding[record["bridge_cells"].get(feature, adata.obs["gsne_island"] == feature)], axis=0
-                )
-                look = {"marker": "o" if feature in record["islands"].index else "s", "s": 300, "facecolor": "none"}
-                ax.scatter(*centre, edgecolor="red" if verdict == "false" else "black", **look)
+        doubted = pd.concat(
+            [record["islands"].query("verdict != 'real'"), record["bridges"].query("verdict == 'false'")]
+        )
+        for feature, verdict in doubted["verdict"].items():
+            rows = record["bridge_cells"].get(feature, np.flatnonzero(adata.obs["gsne_island"] == feature))
+            found.append((f"{name}: {feature} is {verdict}", adata, rows, nearest[rows]))
+    figure, axes = plt.subplots(-(-len(found) // 3), 3, figsize=(13, 4.3 * -(-len(found) // 3)), layout="constrained")
+    for ax, (title, adata, rows, nearest) in zip(axes.flat, found, strict=False):
+        draw_map(ax, embedding := adata.obsm["X_gsne"], adata.obs["label"], title)
+        edges = embedding[np.column_stack([rows.repeat(nearest.shape[1]), nearest.ravel()])]
+        ax.add_collection(LineCollection(edges, colors="black", linewidths=0.2, alpha=0.4))
+        ax.scatter(*embedding[rows].T, c="red", s=4, zorder=3)
+        ends = np.median(embedding[rows], axis=0) + 0.25 * np.ptp(embedding, axis=0).max() * np.c_[[-1, 1]]
+        ax.set(xlim=ends[:, 0], ylim=ends[:, 1], adjustable="box")
+    for ax in axes.flat[len(found) :]:
+        ax.remove()
     save_figure(figure, "findings.jpg")
 
 

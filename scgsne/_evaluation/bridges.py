@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from .contacts import TOUCHING_EDGES, Contacts, edges_across, entries, members
-from .picture import Picture
+from .picture import Picture, is_buried
 from .survey import ROUNDING, Survey, components
 
 _OUT_OF_SCALE = 1.5  # on a map that is true to scale, no link is this much longer in the data
@@ -45,11 +45,11 @@ def find_bridges(survey: Survey, drawn: Survey, picture: Picture) -> tuple[list[
     def add(found: list[Sides], may_overlap: bool) -> None:
         """A small seam that shares cells with a larger one is the same place."""
         for sides in sorted(found, key=lambda sides: -sum(map(len, sides))):
-            if (may_overlap and min(map(len, sides)) >= _LEAST_PART) or not is_listed[np.concatenate(sides)].any():
-                bridges.append(
-                    Bridge(sides, edges_across(survey, *sides), "false" if _is_visible(*sides) else "unclear")
-                )
-                is_listed[bridges[-1].cells] = True
+            cells, is_wide = np.concatenate(sides), min(map(len, sides)) >= _LEAST_PART
+            if (may_overlap and is_wide) or not is_listed[cells].any():
+                shows = is_wide or (_is_visible(*sides) and not is_buried(drawn.points, cells, picture.gap))
+                bridges.append(Bridge(sides, edges_across(survey, *sides), "false" if shows else "unclear"))
+                is_listed[cells] = True
 
     add(seams.between_parts() + seams.folds(), may_overlap=True)
     if 0 < remote.sum() < unfounded.sum():  # the small folds of a cloud can hide a glaring one

@@ -1,6 +1,7 @@
 """What the eye sees on a map, without the data: which cells touch, the islands, and the lobes that necks part."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from .survey import ROUNDING, Populations, Survey, components, numbered_by_size
 
@@ -18,6 +20,7 @@ _SPACING_NEIGHBOR = 4  # the fifth, whose distance is a cell's spacing
 _CHANCE_GAP = 1.2  # in median spacings; chance opens narrower gaps all over a map of few cells
 _SPARSE_GAP, _LONGEST_LINK = 2, 4  # in the spacings at a link's own ends, and in visible gaps
 _BINS_PER_GAP = 3
+_CROWD_GAPS = 2  # how far a crowd must reach beyond the cells that it buries
 # A neck is this much thinner than the lower of two peaks, and by more than chance: counts vary by 0.5 in their root.
 _NECK, _NECK_ROOTS, _LEAST_LOBE = 0.5, 1.0, 20
 
@@ -52,6 +55,15 @@ class Picture:
         island = numbered_by_size(components(len(delegates), *ends)[bins.labels])
         lobe = _lobes(bins.sizes, _densities(bins.sizes, *near), *ends)
         return cls(gap, first, second, island, numbered_by_size(lobe[bins.labels]))
+
+
+def is_buried(points: np.ndarray, cells: np.ndarray, gap: float) -> bool:
+    """Whether a crowd closes in on these cells from every side, so that they show no shape of their own."""
+    offsets = points - np.median(points[cells], axis=0)
+    radius = np.median(np.linalg.norm(offsets[cells], axis=1)) + _CROWD_GAPS * gap
+    ways = np.array([way for way in product((-1, 0, 1), repeat=points.shape[1]) if any(way)])
+    around = offsets[np.abs(offsets).max(axis=1) <= radius + gap]
+    return bool(cdist(radius * ways / np.linalg.norm(ways, axis=1, keepdims=True), around).min(axis=1).max() <= gap)
 
 
 def _spacing(drawn: Survey) -> np.ndarray:

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import scgsne
 from scgsne import InputError
+from scgsne._evaluation.picture import is_buried
 
 from ..helpers import cells, real_data, saved_and_read, untouched, with_graph
 
@@ -163,6 +164,16 @@ def test_a_false_bridge(planted, trail):
     assert record["pairs"].query("false_contact")["bridge"].tolist() == [bridge.Index]
     assert np.isin(record["bridge_cells"][bridge.Index], trail).sum() >= 2
     assert check(planted, groupby=None)["bridges"]["verdict"].equals(record["bridges"]["verdict"])
+
+
+@pytest.mark.parametrize("n_dimensions", [2, 3])
+def test_only_cells_inside_a_crowd_are_buried(n_dimensions):
+    points = np.random.default_rng(0).uniform(-1, 1, (20_000, n_dimensions))
+    inside, at_the_rim = (
+        np.argsort(np.linalg.norm(points - spot, axis=1))[:20] for spot in (0, np.eye(n_dimensions)[0])
+    )
+    assert is_buried(points, inside, 0.1)
+    assert not is_buried(points, at_the_rim, 0.1)
 
 
 def test_one_doublet_does_not_make_a_bridge_real():

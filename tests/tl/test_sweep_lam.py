@@ -59,9 +59,7 @@ def test_a_collapsing_lam_is_not_recommended(pbmc, name, too_large):
     points = (pbmc if name == "bundled" else real_data(name)).obsm["X_pca"]
     fragile = {"perplexity": 30, "floor": 1, "denoise": False, "tension": 0, "clip_quantile": 0.95}
     fragile |= {"exaggeration": 1, "pressure": 0, "n_iter": 400}
-    record = scgsne.tl.sweep_lam(cells(points), [1, 5, too_large], n_samples=5, **fragile, copy=True).uns[
-        "gsne_sweep"
-    ]
+    record = scgsne.tl.sweep_lam(cells(points), [1, 5, too_large], n_samples=5, **fragile, copy=True).uns["gsne_sweep"]
     assert record["summary"].loc[too_large, "collapsed"]
     assert 0 < record["best_lam"] < too_large
     again = map_of(cells(points), lam=record["best_lam"], random_state=1, **fragile)
