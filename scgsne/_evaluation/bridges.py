@@ -18,7 +18,6 @@ _LEANING = 0.1  # of its edges: a rare type that seeks so many neighbours in ano
 _LEAST_PART = 20  # cells behind each side of a seam
 _LEAST_CELLS, _CROWD = 4, 15
 _WALKED_STEPS, _LEAST_WALKED, _MINGLED = 6, 8, 0.3  # the cells that each walk must reach, and the share that both do
-_TRAIL_LINKS = 12  # at most, of 14: the other neighbours of a cell on a trail are out of its reach
 _TRAIL_STEPS = 6
 _TURNED_LINKS = 1000
 _STRANGER_SHARE = 0.25
@@ -39,8 +38,8 @@ class Bridge:
 
 def find_bridges(survey: Survey, drawn: Survey, picture: Picture) -> tuple[list[Bridge], float]:
     """Return the seams and necks, the widest first, and the share of all cells that are drawn among strangers."""
-    (unfounded, remote), links = _unfounded_links(survey, drawn, picture), np.array([picture.first, picture.second])
-    seams, bridges, is_listed = _Seams(survey, links, unfounded), [], np.zeros(len(picture.lobe), bool)
+    unfounded, remote = _unfounded_links(survey, drawn, picture)
+    seams, bridges, is_listed = _Seams(survey, picture, unfounded), [], np.zeros(len(picture.lobe), bool)
 
     def add(found: list[Sides], may_overlap: bool) -> None:
         """A small seam that shares cells with a larger one is the same place."""
@@ -53,7 +52,7 @@ def find_bridges(survey: Survey, drawn: Survey, picture: Picture) -> tuple[list[
 
     add(seams.between_parts() + seams.folds(), may_overlap=True)
     if 0 < remote.sum() < unfounded.sum():  # the small folds of a cloud can hide a glaring one
-        seams = _Seams(survey, links, remote)
+        seams = _Seams(survey, picture, remote)
         add(seams.between_parts() + seams.folds(), may_overlap=False)
     bridges += _necks(survey, picture, unfounded, set(picture.lobe[is_listed]))
     return sorted(bridges, key=lambda bridge: -len(bridge.cells)), _among_strangers(picture, unfounded, bridges)
@@ -64,30 +63,31 @@ def _unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> tuple[n
 
     Single cells are too noisy to say so. Their communities are not, and one doublet does not join two of those.
     """
-    community = survey.communities
+    community = survey.communities.astype(np.int32)
     contacts = Contacts.count(survey.nearest, community, community.max() + 1)
     leaning = sparse.diags_array(1 / (contacts.sizes * contacts.n_neighbors)) @ contacts.edges >= _LEANING
     adjacent = contacts.touching() + leaning + leaning.T + sparse.eye_array(len(contacts.sizes), dtype=bool)
 
     # A flat map of a cloud in many dimensions is folded everywhere, so allow as many steps as its usual link takes.
-    ends = community[picture.first], community[picture.second]
+    ends = community[picture.links]
     left, near = np.flatnonzero(ends[0] != ends[1]), adjacent
     beyond = [left]
     for _ in range(_MOST_STEPS):
         beyond.append(left := left[~entries(near, ends[0][left], ends[1][left])])
         near = near @ adjacent
-    n_within = len(picture.first) - np.array([len(links) for links in beyond])
+    n_within = picture.links.shape[1] - np.array([len(links) for links in beyond])
     links = beyond[allowed := max(int(np.argmax(n_within >= _USUAL_LINKS * n_within[-1])), 1)]
 
-    for known in community.astype(np.int32)[survey.nearest.T]:  # a cell may have neighbours where its community has few
-        links = links[
-            (known[picture.first[links]] != ends[1][links]) & (known[picture.second[links]] != ends[0][links])
-        ]
-    first, second = picture.first[links], picture.second[links]
+    first, second = picture.links[:, links]
+    # A cell may have neighbours where its community has few.
+    known = community[survey.nearest]
+    is_known = (known[first] == ends[1][links, None]) | (known[second] == ends[0][links, None])
+    links = links[~is_known.any(axis=1)]
+    first, second = picture.links[:, links]
     in_data, on_map = (side.lengths_to(second[:, None], first)[:, 0] / side.size for side in (survey, drawn))
     reach = survey.lengths.max(axis=1) / survey.size
     is_far = in_data > np.hypot(np.maximum(reach[first], reach[second]), _OUT_OF_SCALE * on_map) + ROUNDING
-    unfounded, remote = np.zeros((2, len(picture.first)), bool)
+    unfounded, remote = np.zeros((2, picture.links.shape[1]), bool)
     unfounded[links[is_far]] = remote[beyond[min(allowed + 1, _MOST_STEPS)]] = True
     return unfounded, remote & unfounded
 
@@ -100,16 +100,16 @@ def _is_visible(first: np.ndarray, second: np.ndarray) -> bool:
 class _Seams:
     """Without its unfounded links, an island falls into parts. A seam lies between two, or folds one onto itself."""
 
-    def __init__(self, survey: Survey, links: np.ndarray, unfounded: np.ndarray) -> None:
+    def __init__(self, survey: Survey, picture: Picture, unfounded: np.ndarray) -> None:
+        links, self._is_on_trail = picture.links, picture.is_on_trail
         self._survey, self._links, self._unfounded = survey, links, unfounded
         self._n_cells = n_cells = len(survey.points)
         part = components(n_cells, *links[:, ~unfounded])
         is_stray = np.bincount(part)[part] < _LEAST_PART
         self._part = _with_strays(survey, links, np.where(is_stray, -1, part))
         self._is_between = self._part[links[0]] != self._part[links[1]]
-        is_sparse = np.bincount(links[0], minlength=n_cells) <= _TRAIL_LINKS
         is_along = ~self._is_between & (~unfounded | is_stray[links].all(axis=0))
-        self._trails = _graph(n_cells, links[:, is_along & is_sparse[links].all(axis=0)])
+        self._trails = _graph(n_cells, links[:, is_along & picture.is_on_trail[links].all(axis=0)])
 
     def between_parts(self) -> list[Sides]:
         seams = (self._with_trails(*ends) for _, *ends in _meetings(self._part, self._links[:, self._is_between]))
@@ -121,12 +121,13 @@ class _Seams:
         place = components(n_cells, *links[:, np.isin(np.arange(n_cells), folds)[links].all(axis=0)])
         steps = sparse.diags_array(1 / founded.sum(axis=1).clip(1)) @ founded
         places = (_two_sides(self._survey, folds[:, chosen]) for chosen in members(place[folds[0]]).values())
-        seams = (self._with_trails(*sides) for sides in places if _is_barrier(steps, sides))
-        return [sides for sides in seams if _is_visible(*sides)]  # every map of a cloud has small ones
+        seams = ((sides, self._with_trails(*sides)) for sides in places)
+        # Every map of a cloud has small ones.
+        return [whole for sides, whole in seams if _is_visible(*whole) and _is_barrier(steps, sides)]
 
     def _with_trails(self, first: np.ndarray, second: np.ndarray) -> Sides:
         """A sparse trail meets the other side in two or three cells, but it shows by its length."""
-        for _ in range(_TRAIL_STEPS):
+        for _ in range(_TRAIL_STEPS * self._is_on_trail[np.append(first, second)].any()):
             first = np.setdiff1d(np.append(first, self._trails[first].indices), second)
             second = np.setdiff1d(np.append(second, self._trails[second].indices), first)
         return first, second
@@ -179,7 +180,7 @@ def _two_sides(survey: Survey, links: np.ndarray) -> Sides:
 
 def _among_strangers(picture: Picture, unfounded: np.ndarray, bridges: Iterable[Bridge]) -> float:
     """Return the share of all cells that lie at a false bridge, with many of their links across it."""
-    ends, n_cells = np.append(picture.first, picture.second), len(picture.island)
+    ends, n_cells = picture.links.ravel(), len(picture.island)
     n_links, n_unfounded = (np.bincount(ends, weights, n_cells) for weights in (None, np.tile(unfounded, 2)))
     is_at_bridge = np.zeros(n_cells, bool)
     for bridge in bridges:
@@ -189,7 +190,7 @@ def _among_strangers(picture: Picture, unfounded: np.ndarray, bridges: Iterable[
 
 def _necks(survey: Survey, picture: Picture, unfounded: np.ndarray, sewn: set[int]) -> Iterator[Bridge]:
     """A neck is false if it has no link between cells that belong to their lobes, as when it is made of strays."""
-    lobe, links = picture.lobe, np.array([picture.first, picture.second])
+    lobe, links = picture.lobe, picture.links
     is_inner = lobe[links[0]] == lobe[links[1]]
     part = components(len(lobe), *links[:, is_inner & ~unfounded])
     sizes = pd.Series(np.bincount(part)[part])

@@ -57,19 +57,20 @@ class MapCheck:
     ) -> Self:
         """Every category of `labels` must have a cell."""
         drawn = Survey(embedding, survey.workers)
-        labels = survey.clusters(seed) if labels is None else labels
-        lengths = drawn.lengths_to(survey.nearest)  # of the data's edges, on the map
-        radii, is_stretched = Radii.of(survey, drawn, lengths), stretched_edges(drawn, lengths)
-        picture = Picture.of(drawn)
+        # The picture and the bridges are mostly found on one thread, so other work runs beside each.
+        picturing = Once(lambda: Picture.of(drawn))
+        survey.workers.run([picturing, lambda: survey.lengths])
+        labels, picture = survey.clusters(seed) if labels is None else labels, picturing()
 
-        def cells_and_islands() -> tuple[np.ndarray, np.ndarray, Islands]:
+        def cells_and_islands() -> tuple[np.ndarray, np.ndarray, Islands, Radii, np.ndarray]:
+            lengths = drawn.lengths_to(survey.nearest)  # of the data's edges, on the map
+            radii, is_stretched = Radii.of(survey, drawn, lengths), stretched_edges(drawn, lengths)
             scores = local_trust(drawn, radii, seed), global_trust(survey.points, embedding, seed, survey.workers)
-            return *scores, Islands.judge(survey, drawn, picture, is_stretched, seed)
+            return *scores, Islands.judge(survey, drawn, picture, is_stretched, seed), radii, is_stretched
 
-        # Most of the search for bridges runs on one thread, so the rest runs beside it.
         bridging, rest = Once(lambda: find_bridges(survey, drawn, picture)), Once(cells_and_islands)
         survey.workers.run([bridging, rest])
-        (found, among_strangers), (local, global_, islands) = bridging(), rest()
+        (found, among_strangers), (local, global_, islands, radii, is_stretched) = bridging(), rest()
         bridges = {f"bridge{number}": bridge for number, bridge in enumerate(found, 1)}
         island = pd.Categorical.from_codes(islands.of_cell, [f"island{n + 1}" for n in range(len(islands.verdicts))])
 
@@ -200,7 +201,7 @@ def _touches(
     pairs = np.triu_indices(count, 1)
     codes = np.where((codes[survey.nearest] == codes[:, None]).sum(axis=1) >= _LEAST_FELLOWS, codes, -1)
     contacts, stretched = (Contacts.count(survey.nearest, codes, count, only) for only in (True, is_stretched))
-    links = tally(codes[picture.first], codes[picture.second], count)
+    links = tally(*codes[picture.links], count)
     n_edges, n_stretched, n_links = (entries(m + m.T, *pairs) for m in (contacts.edges, stretched.edges, links))
 
     behind = np.full((count, count), "", object)

@@ -51,7 +51,8 @@ def edges_across(survey: Survey, first: np.ndarray, second: np.ndarray) -> int:
 
 
 def entries(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """SciPy gives no array for no entries."""
+    """SciPy gives no array for no entries, and scans whole rows unless they are sorted."""
+    matrix.sum_duplicates()
     return matrix[rows, columns] if len(rows) else np.empty(0, matrix.dtype)
 
 

@@ -20,6 +20,8 @@ _SPACING_NEIGHBOR = 4  # the fifth, whose distance is a cell's spacing
 _CHANCE_GAP = 1.2  # in median spacings; chance opens narrower gaps all over a map of few cells
 _SPARSE_GAP, _LONGEST_LINK = 2, 4  # in the spacings at a link's own ends, and in visible gaps
 _BINS_PER_GAP = 3
+_TRAIL_LINKS = 12  # at most, of 14
+_CROWDED_LINKS = 6  # serve where dots hide each other, and halve the work on a large map
 _CROWD_GAPS = 2  # how far a crowd must reach beyond the cells that it buries
 # A neck is this much thinner than the lower of two peaks, and by more than chance: counts vary by 0.5 in their root.
 _NECK, _NECK_ROOTS, _LEAST_LOBE = 0.5, 1.0, 20
@@ -28,8 +30,8 @@ _NECK, _NECK_ROOTS, _LEAST_LOBE = 0.5, 1.0, 20
 @dataclass(frozen=True)
 class Picture:
     gap: float  # the narrowest that shows
-    first: np.ndarray  # with `second`, the pairs of cells that touch
-    second: np.ndarray
+    links: np.ndarray  # the pairs of cells that touch, in two rows
+    is_on_trail: np.ndarray  # the cells whose nearest are not all within reach
     island: np.ndarray  # of each cell, numbered from the largest
     lobe: np.ndarray
 
@@ -48,13 +50,17 @@ class Picture:
         # The eye also follows a sparse trail, as long as its steps are usual there.
         longest = _LONGEST_LINK * max(gap, _VISIBLE_GAP * width)
         reach = np.clip(_SPARSE_GAP * np.sqrt(spacing[:, None] * spacing[drawn.nearest]), gap, longest)
-        cells, ranks = np.nonzero(drawn.lengths <= reach)
-        first, second = np.hstack([[cells, drawn.nearest[cells, ranks]], delegates[near]]).astype(np.int32)
+        touch = drawn.lengths <= reach
+        is_on_trail = touch.sum(axis=1) <= _TRAIL_LINKS
+        touch[drawn.lengths[:, -1] < gap / _BINS_PER_GAP, _CROWDED_LINKS:] = False
+        cells, ranks = np.nonzero(touch)
+        links = np.hstack([[cells, drawn.nearest[cells, ranks]], delegates[near]]).astype(np.int32)
 
-        ends = bins.labels[first], bins.labels[second]
+        ends = bins.labels[links]
+        ends = ends[:, ends[0] != ends[1]]
         island = numbered_by_size(components(len(delegates), *ends)[bins.labels])
         lobe = _lobes(bins.sizes, _densities(bins.sizes, *near), *ends)
-        return cls(gap, first, second, island, numbered_by_size(lobe[bins.labels]))
+        return cls(gap, links, is_on_trail, island, numbered_by_size(lobe[bins.labels]))
 
 
 def is_buried(points: np.ndarray, cells: np.ndarray, gap: float) -> bool:

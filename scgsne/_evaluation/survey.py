@@ -1,7 +1,7 @@
 """What maps are held to: the data's neighbours, walks along them, and small populations of similar cells."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -106,7 +106,7 @@ class Survey:
     """
 
     def __init__(self, points: np.ndarray, workers: Workers) -> None:
-        self.points, self.workers = points, workers
+        self.points, self.workers, self._is_draft = points, workers, False
         self._populations: dict[tuple[int, int, int], list[Populations]] = {}
         self._clusters: dict[int, pd.Categorical] = {}
 
@@ -114,24 +114,20 @@ class Survey:
     def quick(cls, points: np.ndarray, workers: Workers, stored: np.ndarray | None = None) -> Self:
         """For checks that count edges, and do not miss a few. On many cells, `stored` neighbours or a draft serve."""
         survey = cls(points, workers)
-        if len(points) > _FEW_CELLS and points.shape[1] > MAP_DIMENSIONS:
-            if stored is None or stored.shape[1] < _NEIGHBORS:
-                stored = survey._searched(is_draft=True)
+        survey._is_draft = len(points) > _FEW_CELLS and points.shape[1] > MAP_DIMENSIONS
+        if survey._is_draft and stored is not None and stored.shape[1] >= _NEIGHBORS:
             survey.nearest = stored[:, :_NEIGHBORS]
         return survey
 
     @cached_property
     def nearest(self) -> np.ndarray:
         """A row of neighbours a cell. Where the search found too few, the cell itself fills the row."""
-        cells = np.arange(len(self.points), dtype=np.int32)
+        cells, count = np.arange(len(self.points), dtype=np.int32), min(_NEIGHBORS, len(self.points) - 1)
         if self.points.shape[1] <= MAP_DIMENSIONS:
-            return nearest_on_map(self.points, cells, min(_NEIGHBORS, len(cells) - 1), 0, self.workers)
-        return self._searched(is_draft=False)
-
-    def _searched(self, *, is_draft: bool) -> np.ndarray:
-        count = min(_NEIGHBORS, len(self.points) - 1)
-        indices, squared = nearest_cells(self.points, count, self.workers, is_draft=is_draft)
-        return np.where(np.isfinite(squared), indices, np.arange(len(indices), dtype=np.int32)[:, None])
+            return nearest_on_map(self.points, cells, count, 0, self.workers)
+        search = partial(nearest_cells, is_draft=True, most_passes=1) if self._is_draft else nearest_cells
+        indices, squared = search(self.points, count, self.workers)
+        return np.where(np.isfinite(squared), indices, cells[:, None])
 
     @cached_property
     def nearest_in_half(self) -> np.ndarray:

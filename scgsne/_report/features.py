@@ -75,7 +75,7 @@ def put_to_the_test(features: list[Feature], survey: Survey, expression: Express
             if feature.is_island:
                 feature.n_again += stand_apart(picture.lobe, own, other)
             else:
-                ends = picture.first, picture.second
+                ends = picture.links
                 feature.n_again += any((own[near] & other[far]).any() for near, far in (ends, ends[::-1]))
     if expression is not None:
         for feature, sides in tested:

@@ -13,8 +13,8 @@ from .products import PRODUCT_SIZE, nearest_of, with_norms
 from .widening import Rows, contacts_of, widen
 
 _ROUGH_LISTS, _ROUGH_NEIGHBORS, _CONTACTS = 6, 12, 18
+_DRAFT_CONTACTS = 14  # at least, and as many as it has neighbours
 _MOST_REFINED_NEIGHBORS = 64  # more are beyond two steps along the nearest edges, and are searched for in full
-_MOST_PASSES = 6
 _SETTLED, _WATCHED_NEIGHBORS = 0.04, 12  # a pass that replaces a smaller share of so many nearest is the last
 _SETTLED_FOR_A_DRAFT = 0.15
 _REMOTE = 2.0  # a cell's squared distance to its last neighbour, over that neighbour's to its middle one
@@ -22,8 +22,10 @@ _MOST_REMOTE_SHARE = 1 / 16
 _BLOCK_LISTS = 8
 
 
-def nearest_cells(points: np.ndarray, count: int, workers: Workers, *, is_draft: bool = False) -> Rows:
-    """A draft misses up to a tenth of the neighbours, mostly outer ones, which costs a map under 1% of its recall."""
+def nearest_cells(
+    points: np.ndarray, count: int, workers: Workers, *, is_draft: bool = False, most_passes: int = 6
+) -> Rows:
+    """A draft misses up to an eighth of the neighbours, mostly outer ones, which costs a map under 1% of its recall."""
     if len(points) <= regimes.EXACT_SEARCH_CELLS:
         return search_all_pairs(points, count, workers)
     is_rough = count <= _MOST_REFINED_NEIGHBORS
@@ -32,10 +34,10 @@ def nearest_cells(points: np.ndarray, count: int, workers: Workers, *, is_draft:
     order, points = lists.order, workers.take(lists.points, lists.order)  # near cells lie near in memory
     del lists
     rows = _with_remote_cells_joined(points, rows, workers)
-    contacts = None
-    for _ in range(_MOST_PASSES):
-        contacts = contacts_of(rows, _CONTACTS, workers, contacts)
-        before, rows = rows, widen(points, rows, contacts, max(count, _CONTACTS), workers)
+    contacts, n_contacts = None, min(max(count, _DRAFT_CONTACTS), _CONTACTS) if is_draft else _CONTACTS
+    for _ in range(most_passes):
+        contacts = contacts_of(rows, n_contacts, workers, contacts)
+        before, rows = rows, widen(points, rows, contacts, max(count, n_contacts), workers)
         # The pass that fills up narrow rows finds only nine in ten of the added neighbours, so only a draft ends on it.
         may_end = is_draft or before[0].shape == rows[0].shape
         if may_end and _replaced_share(before, rows, workers) < (_SETTLED_FOR_A_DRAFT if is_draft else _SETTLED):
