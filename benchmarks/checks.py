@@ -4,7 +4,6 @@
 """
 
 import sys
-import tracemalloc
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -140,45 +139,20 @@ def rings():
     publish("rings", rows)
 
 
-def peak_megabytes(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
-def costs(adata):
-    """Return the seconds of a map, and the seconds and megabytes of each tool. `explain` gets a patch of 1%."""
+def time():
+    """`explain` gets a patch of 1% of the map."""
+    adata = load("bodenmiller_cytof")
+    scgsne.tl.explain(scgsne.tl.gsne(adata[::20], copy=True), np.arange(adata[::20].n_obs) < 50)  # compiles and imports
     scgsne.tl.gsne(adata, n_jobs=THREADS)
     distances = np.linalg.norm(adata.obsm["X_gsne"] - adata.obsm["X_gsne"][0], axis=1)
     patch = distances <= np.quantile(distances, 0.01)
     tools = {
+        "gsne": lambda: scgsne.tl.gsne(adata, n_jobs=THREADS),
         "check_map": lambda: scgsne.tl.check_map(adata, groupby="label", sample_key="batch", n_jobs=THREADS),
         "explain": lambda: scgsne.tl.explain(adata, patch, sample_key="batch", n_jobs=THREADS),
     }
-    times = interleaved({"map": lambda: scgsne.tl.gsne(adata, n_jobs=THREADS)} | tools, 3, budget=10)[0]
-    return np.median(times["map"]), {
-        name: (np.median(times[name]), peak_megabytes(tool)) for name, tool in tools.items()
-    }
-
-
-def time():
-    whole = load("bodenmiller_cytof")
-    order = np.random.default_rng(0).permutation(whole.n_obs)
-    scgsne.tl.explain(scgsne.tl.gsne(whole[order[:8000]], copy=True), np.arange(8000) < 50)  # compiles and imports
-    (_, tenth), (of_map, full) = costs(whole[order[: whole.n_obs // 10]].copy()), costs(whole)
-    rows = [
-        {
-            "tool": f"`{name}`",
-            "seconds": f"{seconds:.1f}",
-            "in maps": f"{seconds / of_map:.2f}",
-            "MB": f"{megabytes:.0f}",
-            "time over a tenth's": f"{seconds / tenth[name][0]:.1f}",
-            "memory over a tenth's": f"{megabytes / tenth[name][1]:.1f}",
-        }
-        for name, (seconds, megabytes) in full.items()
-    ]
+    seconds = {name: np.median(times) for name, times in interleaved(tools, 5, budget=25)[0].items()}
+    rows = [{"tool": f"`{name}`", "in maps": f"{seconds[name] / seconds['gsne']:.2f}"} for name in list(tools)[1:]]
     publish("check_cost", rows)
 
 

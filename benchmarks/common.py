@@ -52,7 +52,7 @@ def store_graph(adata):
 
 
 class Simulator:
-    """Simulated cells: a real PBMC moved part of the way to a neighbour, plus noise on the scale of their distance."""
+    """Simulated cells, from real PBMCs and their neighbours."""
 
     def __init__(self):
         real = load("stephenson_pbmc")
@@ -60,9 +60,17 @@ class Simulator:
         self.points, self.labels = real.obsm["X_pca"], real.obs["label"].array
         self.neighbors = real.obsp["distances"].indices.reshape(real.n_obs, -1)
 
-    def draw(self, n_cells, seed=0):
+    def draw(self, n_cells, seed=0, *, is_smooth=False):
+        """A near-copy lies between a real cell and a neighbour. A smooth cell has new noise around their local mean."""
         rng = np.random.default_rng(seed)
         parents = rng.integers(len(self.points), size=n_cells)
+        if is_smooth:
+            means = self.points[self.neighbors].mean(axis=1)
+            points, residuals = means[parents], self.points - means
+            for first, second in rng.integers(14, size=(8, 2, n_cells)):
+                nearby = self.neighbors[self.neighbors[parents, first], second]
+                points += residuals[nearby] * rng.standard_normal((n_cells, 1), np.float32) / 8**0.5
+            return points, self.labels[parents]
         step = self.points[self.neighbors[parents, rng.integers(14, size=n_cells)]] - self.points[parents]
         noise = rng.standard_normal(step.shape, np.float32) * 0.5 * step.std(axis=1, keepdims=True)
         return self.points[parents] + rng.random((n_cells, 1), np.float32) * step + noise, self.labels[parents]

@@ -21,6 +21,7 @@ SEEDS = {"g-SNE": 3, "UMAP": 3, "t-SNE": 1, "PaCMAP": 1}
 VARIANTS = {
     "`pressure=0`": {"pressure": 0},
     "`pressure=2`": {"pressure": 2},
+    "`n_neighbors=45`": {"n_neighbors": 45},
     "`exaggeration=2`": {"exaggeration": 2},
     "`exaggeration=1, pressure=0`": {"exaggeration": 1, "pressure": 0},
     "`tension=0`": {"tension": 0},
@@ -98,14 +99,15 @@ def densities():
 def sizes():
     """Either side of the size at which a map begins on a sketch, and far past it. The groups are the same in each."""
     rows = []
-    for name in ("bodenmiller_cytof", "simulated"):
-        points = Simulator().draw(10**6)[0] if name == "simulated" else load(name).obsm["X_pca"]
+    for name in ("bodenmiller_cytof", "smooth", "near-copies"):
+        is_real = name == "bodenmiller_cytof"
+        points = load(name).obsm["X_pca"] if is_real else Simulator().draw(10**6, is_smooth=name == "smooth")[0]
         points = np.random.default_rng(0).permutation(points)
         groups = leiden_clusters(points[:5000])
-        for n_cells in (SKETCHED_CELLS - 1, SKETCHED_CELLS, 80_000, len(points)):
+        for n_cells in (SKETCHED_CELLS - 1, SKETCHED_CELLS, len(points)):
             adata = scgsne.tl.gsne(cells(points[:n_cells]), n_jobs=THREADS, copy=True)
             embedding = adata.obsm["X_gsne"]
-            row = {"data": name, "cells": f"{n_cells:,}", "ease": f"{adata.uns['gsne']['params']['ease']:.2f}"}
+            row = {"data": name, "cells": f"{n_cells:,}"}
             separation = float(silhouette_score(embedding[:5000], groups))
             rows.append(row | {"separation": separation, "room": room(embedding), "specks": specks(embedding)})
     publish("sizes", rows)

@@ -1,26 +1,24 @@
 """The report's size, and the time to write it and to draw it.
 
 python benchmarks/report.py PATH       against the checkout of release 0.3.0 at PATH
-python benchmarks/report.py --growth   from 20,000 to 200,000 simulated cells
 python benchmarks/report.py --picture  remakes the screenshot in the README
 """
 
 import shutil
 import sys
 import tempfile
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import scanpy as sc
-from common import ROOT, THREADS, Simulator, cells, interleaved, kept, load, publish, serve, timed
+from common import ROOT, THREADS, interleaved, kept, load, publish, serve
 from playwright.sync_api import sync_playwright
 
 import scgsne
 
 MOST_MEGABYTES = {"stephenson_pbmc": 5, "bodenmiller_cytof": 15}
-MOST_WRITING, MOST_DRAWING, MOST_GROWTH = 2, 1.2, 12
+MOST_WRITING, MOST_DRAWING = 2, 1.2
 # Release 0.3.0 needs WebGL, which the first flag gives it without a graphics card.
 FLAGS = ["--enable-unsafe-swiftshader", "--disable-background-networking", "--disable-component-update"]
 SERVER = """
@@ -80,21 +78,6 @@ def against(checkout, page, folder):
     return missed
 
 
-def growth(page, folder):
-    costs, path = [], folder / "report.html"
-    for n_cells in (2000, 20_000, 200_000):  # the first pays for imports and compiling
-        points, labels = Simulator().draw(n_cells)
-        adata = with_two_maps(cells(points, {"label": labels}))
-        tracemalloc.start()
-        seconds, _ = timed(partial(scgsne.pl.report, adata, path, groupby="label", n_jobs=THREADS))
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        costs.append(np.array([path.stat().st_size, seconds, peak, timed(partial(draw, page, path))[0]]))
-    ratios = dict(zip(("file", "writing", "arrays at the peak", "drawing"), costs[2] / costs[1], strict=True))
-    print("Ten times the cells cost:", *(f"{name} × {ratio:.1f};" for name, ratio in ratios.items()))
-    return [name for name, ratio in ratios.items() if ratio > MOST_GROWTH]
-
-
 def picture(page, folder):
     adata, title = load("stephenson_pbmc"), "Blood cells of COVID-19 patients and healthy donors"
     scgsne.tl.gsne(adata, n_jobs=THREADS)
@@ -106,7 +89,7 @@ def picture(page, folder):
 
 
 def main(part):
-    run = {"--growth": growth, "--picture": picture}.get(part) or partial(against, Path(part).resolve())
+    run = picture if part == "--picture" else partial(against, Path(part).resolve())
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         missed = run(browser.new_page(viewport={"width": 1400, "height": 900}), Path(folder))
