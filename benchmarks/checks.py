@@ -43,9 +43,9 @@ def is_called_false(check, kind, moved):
 
 
 def planted():
-    rows, totals = [], defaultdict(list)
+    calls = defaultdict(list)
     for name in TEN_SETS:
-        adata, calls = load(name), defaultdict(list)
+        adata = load(name)
         survey, planter, labels = (
             Survey(adata.obsm["X_pca"], WORKERS),
             Planter(adata.obsm["X_pca"]),
@@ -62,14 +62,7 @@ def planted():
                 calls["on true maps"] += [
                     verdict == "false" for verdict in (*true.islands["verdict"], *true.bridges["verdict"])
                 ]
-        rows.append((name, calls))
-        for kind, called in calls.items():
-            totals[kind] += called
-    counted = [
-        {"data": name} | {kind: of(sum(calls[kind]), len(calls[kind])) for kind in totals}
-        for name, calls in [*rows, ("all", totals)]
-    ]
-    publish("planted", counted)
+    publish("planted", [{kind: of(sum(called), len(called)) for kind, called in calls.items()}])
 
 
 def answers(name, verdicts):

@@ -39,7 +39,11 @@ def over_seeds(name, adata):
 
 def main():
     noise = cells(np.random.default_rng(0).normal(size=(3000, 50)))
-    publish("loops", [*(over_seeds(name, load(name)) for name in NINE_SETS), over_seeds("Gaussian noise", noise)])
+    rows = [*(over_seeds(name, load(name)) for name in NINE_SETS), over_seeds("Gaussian noise", noise)]
+    found = [row for row in rows if row["support"]]
+    publish(
+        "loops", [*found, {"data": f"{len(rows) - len(found)} other sets, one of them noise", "loops, by seed": "none"}]
+    )
 
     figure, axes = plt.subplots(len(CYCLES), len(MAPS), figsize=(15, 8.5), layout="constrained")
     unused = plt.subplots()[1]  # takes the diagrams

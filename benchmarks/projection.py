@@ -92,9 +92,11 @@ def novelty():
                 row[f"known{suffix}"] = is_novel[~is_new].mean()
             rows.append(row)
     table = pd.DataFrame(rows)
-    lines = table[table["data"] == "mixology"].groupby(["data", "query"], sort=False, as_index=False)
+    lines = table[table["data"] == "mixology"].groupby("data", as_index=False)
     worst = lines.agg({column: "min" if column.startswith("new") else "max" for column in table.columns[4:]})
-    shown = pd.concat([table[table["data"] != "mixology"], worst.assign(withheld="each line; the worst")])
+    shown = pd.concat(
+        [table[table["data"] != "mixology"], worst.assign(query="each run", withheld="each line; the worst")]
+    )
     mean = {"data": "mean of the major types", **table[table["is major"]].iloc[:, 4:].mean()}
     publish("novel cells", [*shown.drop(columns="is major").to_dict("records"), mean])
 
@@ -134,6 +136,7 @@ def labels():
         found = projected(query, reference, label_novel=True)
         ours = reference.obsm["X_pca"], reference.obs["found"].to_numpy()
         rows.append(label_scores(name, split, found, *ours, found.obsm["X_pca_ref"], query.obs["label"].to_numpy()))
+    rows[2:] = [{**pd.DataFrame(rows[2:]).min(), "query": "each run; the worst"}]  # mixology's
     for name, column in [("hao_pbmc", "label_fine"), ("hao_pbmc", "label"), ("stephenson_pbmc", "label")]:
         adata = load(name)
         adata.obs["found"], adata.obsm["X_map"] = adata.obs[column], adata.obsm["X_pca"][:, :2].copy()

@@ -76,11 +76,11 @@ def gsne(
     n_components
         2 or 3.
     perplexity
-        The effective number of neighbours: by default five sixths of `n_neighbors`, and at most 30. For a value that
+        The effective number of neighbours: by default about 0.7 of `n_neighbors`, and at most 30. For a value that
         the stored graph is too narrow to serve, three times as many neighbours are searched for.
     n_neighbors
-        The neighbours of a cell, without itself: by default 24, and fewer for under 300 cells. A wider stored graph
-        is cut to this, and a narrower one is widened with the neighbours of neighbours.
+        The neighbours of a cell, without itself: by default 30, falling to 14 for very few or very many cells. A wider
+        stored graph is cut to this, and a narrower one is widened with the neighbours of neighbours.
     use_rep
         A key of `obsm`, `"X"`, or one of scanpy's accessors. By default what the graph was built on, or else what
         scanpy would choose.
@@ -98,13 +98,13 @@ def gsne(
         are diverse. 1 is usual.
     exaggeration
         Multiplies the attraction between neighbours to the end of the run. A higher value widens the gaps between
-        clusters. By default it is about 1.4, and grows with the cells to 3.3 at a million.
+        clusters. By default it is about 1.5, and grows with the cells to 3.5 at a million.
     pressure
         How strongly cells are kept from crowding, as by UMAP's `min_dist`. The default is 1, and 0 turns it off.
         `exaggeration=1, pressure=0` gives t-SNE's fine grain, and is the default at `lam=0`.
     floor
         The constant in the map's long distances. `"fit"` follows the map and prevents its collapse. The default,
-        `"auto"`, is 1.6 times that, which also keeps near cells from being prised apart.
+        `"auto"`, is 1.4 times that, which also keeps near cells from being prised apart.
     rescale
         For the global term, scale the input up until its mean squared distance is at least 100.
     clip_quantile
@@ -124,7 +124,7 @@ def gsne(
         `"pca"`, `"random"`, `"paga"` or a key of `obsm`, each scaled to suit; or an array, used as given.
     n_iter
         The number of iterations: by default 280, and 500 for the published method.
-        A map of over 36,000 cells, which begins on a sketch, needs and runs up to a fifth fewer.
+        A map of over 36,000 cells, which begins on a sketch, needs and runs up to 30% fewer.
     early_exaggeration
         Multiplies `P` for the first fifth of the iterations, and at most 100.
     learning_rate
