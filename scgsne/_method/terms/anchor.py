@@ -18,7 +18,7 @@ from ..recipe import Stage
 from .term import Costs, FixedMap, Force, Iteration, Term, Work
 
 REACH = 0.5  # u₁; at 0.1, a tenth of paul15's cells left when its PCA was made anew
-_MOST_STIFFNESS = 0.3  # a step closes at most this share of a cell's way, or the descent would overshoot
+_MOST_STIFFNESS = 0.55  # a step closes at most this share of a cell's way, or the descent would overshoot
 _FITTING_ROUNDS = 10
 
 
