@@ -15,7 +15,7 @@ ONE_THREAD_CELLS = 4_096
 MAX_EXACT_CELLS = 10_000
 # Below this, pressure fades with the root of the cells, for it would only shed the stray cells of a small map as dust.
 PRESSED_CELLS = 10_000
-# Past this, cells get fewer neighbours, and 14 from about 110,000. A rising exaggeration takes over their job.
+# Past this, cells get fewer neighbours, and 14 from about 160,000. A rising exaggeration takes over their job.
 WIDE_CELLS = 12_000
 # Past about this, the default exaggeration grows.
 EXAGGERATED_CELLS = 33_000

@@ -64,7 +64,7 @@ def _unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> tuple[n
     Single cells are too noisy to say so. Their communities are not, and one doublet does not join two of those.
     """
     community = survey.communities.astype(np.int32)
-    contacts = Contacts.count(survey.nearest, community, community.max() + 1)
+    contacts = Contacts.count(survey.nearest, community, int(community.max()) + 1)
     leaning = sparse.diags_array(1 / (contacts.sizes * contacts.n_neighbors)) @ contacts.edges >= _LEANING
     adjacent = contacts.touching() + leaning + leaning.T + sparse.eye_array(len(contacts.sizes), dtype=bool)
 

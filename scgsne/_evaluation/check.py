@@ -201,7 +201,7 @@ def _touches(
     pairs = np.triu_indices(count, 1)
     codes = np.where((codes[survey.nearest] == codes[:, None]).sum(axis=1) >= _LEAST_FELLOWS, codes, -1)
     contacts, stretched = (Contacts.count(survey.nearest, codes, count, only) for only in (True, is_stretched))
-    links = tally(*codes[picture.links], count)
+    links = tally(codes[picture.links[0]], codes[picture.links[1]], count)
     n_edges, n_stretched, n_links = (entries(m + m.T, *pairs) for m in (contacts.edges, stretched.edges, links))
 
     behind = np.full((count, count), "", object)

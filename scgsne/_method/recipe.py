@@ -12,7 +12,7 @@ _LEAST_SKETCHED_ITERATIONS = 50
 _CALM_ITERATIONS = 12  # without them cells are left in mid-swing, which costs a large map a tenth of its recall
 # Six times the cells make a t-SNE map 2.5 times as wide, and an exaggerated one hardly wider. From too wide a start,
 # the clusters of noisy data shrink to dots.
-_LEAST_WIDENING, _MORE_WIDENING = 1.34, 1.16
+_LEAST_WIDENING, _MORE_WIDENING = 1.25, 1.25
 _MOMENTUM = 0.8
 _MORE_MOMENTUM = 0.1  # after the early stage, so that the map spreads sooner. At 0.13 none settles
 _HASTE, _HASTE_AFTER_A_SKETCH = 1.2, 2.5  # times the learning rate that is stable on a small map
@@ -94,7 +94,7 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             name=name,
             depth=depth,
             n_cells=size,
-            widening=_LEAST_WIDENING + _MORE_WIDENING / exaggeration**8 if follows_sketch else 1.0,
+            widening=_LEAST_WIDENING + _MORE_WIDENING / exaggeration**4 if follows_sketch else 1.0,
             n_iter=n_iter,
             learning_rate=size / (4 * stiffness) if settings.learning_rate == "auto" else settings.learning_rate,
             momentum=_MOMENTUM + _MORE_MOMENTUM * boldness * (follows_sketch or (is_ours and not is_early)),

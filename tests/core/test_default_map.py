@@ -180,6 +180,16 @@ def test_a_map_faces_the_same_way_on_other_axes_and_fewer_cells(seed):
     assert np.diag(turn).min() > np.cos(np.radians(20))
 
 
+@pytest.mark.quality
+def test_a_nearly_symmetric_axis_keeps_its_direction():
+    points = real_data("pbmc3k").obsm["X_pca"]
+    whole = GSNE(n_iter=20).fit_transform(points)
+    for seed in range(6):
+        kept = np.random.default_rng(seed).random(len(points)) < 0.95
+        part = GSNE(n_iter=20).fit_transform(points[kept])
+        assert np.corrcoef(part.T, whole[kept].T).diagonal(2).min() > 0.5
+
+
 @pytest.mark.parametrize("n_components", [2, 3])
 def test_a_map_begun_on_a_sketch_is_as_good(monkeypatch, n_components):
     points, options = clusters(4200), {"n_components": n_components, "n_iter": 300}

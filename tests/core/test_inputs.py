@@ -33,7 +33,7 @@ def test_affinities(points, workers, settings, perplexity, n_neighbors):
 
 
 @pytest.mark.parametrize(
-    ("n_cells", "count"), [(300, 14), (1000, 21), (2000, 30), (12_000, 30), (70_000, 17), (10**6, 14)]
+    ("n_cells", "count"), [(300, 14), (1000, 21), (2000, 30), (12_000, 30), (70_000, 18), (10**6, 14)]
 )
 def test_the_default_number_of_neighbours(n_cells, count):
     assert default_count(n_cells, Settings()) == count

@@ -41,7 +41,7 @@ def default_perplexity(n_neighbors: int, settings: Settings) -> float:
 def default_count(n_cells: int, settings: Settings) -> int:
     if settings.is_published:
         return DEFAULT_NEIGHBORS
-    share = min((n_cells / regimes.TAUT_CELLS) ** 0.5, 1, (regimes.WIDE_CELLS / n_cells) ** (1 / 3))
+    share = min((n_cells / regimes.TAUT_CELLS) ** 0.5, 1, (regimes.WIDE_CELLS / n_cells) ** 0.28)
     return max(DEFAULT_NEIGHBORS, round(WIDE_NEIGHBORS * share))
 
 

@@ -39,7 +39,8 @@ class Start:
         layout = layout[:, :n_components].astype(np.float64)
         layout -= layout.mean(axis=0)
         if self.positions is None:
-            layout *= np.where(np.einsum("ij,ij,ij->j", layout, layout, layout) < 0, -1, 1)  # each long tail outward
+            # Each heavy tail points outward. A third moment would turn on a few cells.
+            layout *= np.where(np.einsum("ij,ij->j", layout, np.abs(layout)) < 0, -1, 1)
         noise *= _JITTER
         noise[:, : layout.shape[1]] += layout / (layout.std(axis=0).max() or 1)
         return noise.astype(np.float32)
