@@ -180,14 +180,13 @@ def test_a_map_faces_the_same_way_on_other_axes_and_fewer_cells(seed):
     assert np.diag(turn).min() > np.cos(np.radians(20))
 
 
-@pytest.mark.quality
-def test_a_nearly_symmetric_axis_seldom_flips():
-    points = real_data("pbmc3k").obsm["X_pca"]
-    whole, n_flipped = GSNE(n_iter=1).fit_transform(points), 0
-    for seed in range(20):
-        kept = np.random.default_rng(seed).random(len(points)) < 0.95
-        n_flipped += np.corrcoef(GSNE(n_iter=1).fit_transform(points[kept]).T, whole[kept].T).diagonal(2).min() < 0
-    assert n_flipped <= 3
+def test_a_few_far_cells_do_not_turn_a_map_around():
+    points = np.random.default_rng(0).normal(0, 0.3, (1000, 4))
+    points[:100, 0] += 4
+    points[-4:, 0] -= 14  # their cubes outweigh those of the hundred
+    for some in (points, points[:-4]):
+        embedding = GSNE(n_iter=1, denoise=False, clip_quantile=None).fit_transform(some)
+        assert embedding[:100, 0].mean() > embedding[100:900, 0].mean()
 
 
 @pytest.mark.parametrize("n_components", [2, 3])
