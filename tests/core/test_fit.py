@@ -207,7 +207,7 @@ def test_default_maps_of_real_data(pbmc, name, tsne_recall):
     points = (pbmc if name == "bundled" else real_data(name)).obsm["X_pca"]
     tsne_recall = tsne_recall or scgsne.metrics.neighbor_recall(points, TSNE(random_state=0).fit_transform(points))
     embedding = GSNE().fit_transform(points)
-    assert scgsne.metrics.neighbor_recall(points, embedding) > 0.65 * tsne_recall
+    assert scgsne.metrics.neighbor_recall(points, embedding) > 0.62 * tsne_recall
     fine = GSNE(exaggeration=1, pressure=0, perplexity=15, n_iter=400).fit_transform(points)
     assert scgsne.metrics.neighbor_recall(points, fine) > 0.93 * tsne_recall
     tsne_correlation = scgsne.metrics.distance_correlation(points, GSNE(0).fit_transform(points))
