@@ -30,7 +30,7 @@ def main():
     rows = []
     for name in SETS:
         points = load(name).obsm["X_pca"]
-        turns = [[seconds_compiling(each, points) for each in (ROOT, Path(sys.argv[1]).resolve())] for _ in range(3)]
+        turns = [[seconds_compiling(each, points) for each in (ROOT, Path(sys.argv[1]).resolve())] for _ in range(5)]
         ours, theirs = np.min(turns, axis=0)  # a busy machine only ever adds
         print(f"{name}: {ours / theirs:.2f} of the other checkout's time")
         rows.append({"data": name, "seconds compiling": f"{ours:.1f}"})
