@@ -33,7 +33,7 @@ class Graph:
 
     @classmethod
     def of(cls, neighbors: Neighbors, settings: Settings, workers: Workers) -> Self:
-        if settings.perplexity is None and not settings.is_published:  # or every cell must have that perplexity
+        if settings.drops_strangers:
             neighbors = without_strangers(neighbors)
         n_cells, width = neighbors.indices.shape
         order = graph_order(neighbors.indices, workers) if n_cells >= regimes.REORDERED_CELLS else None

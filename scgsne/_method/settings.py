@@ -64,6 +64,11 @@ class Settings:
     def takes_shortcuts(self) -> bool:
         return self.method == "auto" and not self.is_published
 
+    @property
+    def drops_strangers(self) -> bool:
+        """A perplexity that is given must hold for every cell."""
+        return self.perplexity is None and not self.is_published
+
     def require_size(self, n_cells: int, name: str) -> None:
         """Refuse a number of cells that these settings cannot serve, before any of them is read."""
         require_cells(n_cells, name)

@@ -20,6 +20,10 @@ _WEIGHTS = {
     "anchor": "anchor",
     "pressure": "pressure",
 }
+_ON_AFFINITIES = {
+    "drops_strangers": "cells of very small populations dropped the neighbours that lay far outside them",
+    "is_evened": "affinities were divided by the cube root of both cells' sums",
+}
 _FLOORS = {"auto": "a multiple of its fitted value", "fit": "its fitted value"}
 
 
@@ -32,8 +36,8 @@ def described_data(params: Mapping[str, Any]) -> str:
 def gsne_methods(name: str, record: Mapping[str, Any], integration: str | None = None) -> str:
     params, data = record["params"], described_data(record["params"])
     method = f"global t-SNE (Zhou & Sharpee, 2022) with λ = {params['lam']:g}" if params["lam"] else TSNE
-    recipe = record.get("recipe")  # an earlier release did not store what ran
-    published = " as published" * (recipe is not None and recipe["method"] == "published g-SNE")
+    recipe = record.get("recipe", {})  # an earlier release did not store what ran
+    published = " as published" * (recipe.get("method") == "published g-SNE")
     sentences = [f"The map {name} was made by {method}{published}, using scgsne {record['scgsne_version']}."]
     calibrated = f"Local affinities were calibrated to a perplexity of {params['perplexity']:.3g} over each cell's"
     if params["graph"] != "stored":
@@ -44,17 +48,17 @@ def gsne_methods(name: str, record: Mapping[str, Any], integration: str | None =
         sentences.append(f"Local affinities were taken from the stored {integration} graph.")
     if params["graph"] == "stored" and params["lam"]:
         sentences.append(f"Long distances were measured in {data}.")
-    if additions := _additions(params, is_evened=recipe is not None and recipe["method"] == "g-SNE"):
+    if additions := _additions(params, recipe):
         sentences.append(f"We used these additions to the method: {'; '.join(additions)}.")
     if count := params.get("n_landmarks"):
         sentences.append(f"It was fitted to {count:,} random cells, and the others were placed among them.")
     if held := record.get("anchor"):
         sentences.append(_anchor_methods(held, params["anchor_weight"], has_landmarks=bool(count)))
     start = _STARTS.get(params["init_pos"], "given positions")
-    if recipe is not None and params["init_pos"] == "anchor":
+    if recipe and params["init_pos"] == "anchor":
         start = f"{_STARTS['pca']}, and moved onto {start} before its last stage"
     sentences.append(f"It was started from {start} (seed {params['random_state']}).")
-    if recipe is not None:
+    if recipe:
         stages = [_stage_methods(stage) for stage in recipe["stages"].to_dict("records")]
         total = int(recipe["stages"]["n_iter"].sum())
         sentences.append(f"Gradient descent ran for {total:,} iteration{'s' * (total > 1)}: {'; '.join(stages)}.")
@@ -78,9 +82,9 @@ def _anchor_methods(held: Mapping[str, Any], weight: float, *, has_landmarks: bo
     )
 
 
-def _additions(params: Mapping[str, Any], *, is_evened: bool) -> list[str]:
+def _additions(params: Mapping[str, Any], recipe: Mapping[str, Any]) -> list[str]:
     """An option that was None is not in the record. Most act only with the global term."""
-    additions = ["affinities were divided by the cube root of both cells' sums"] * is_evened
+    additions = [words for entry, words in _ON_AFFINITIES.items() if recipe.get(entry)]
     has_global_term = params["lam"] > 0
     if has_global_term and params["denoise"]:
         additions.append("long distances were measured between cells averaged over their neighbours")

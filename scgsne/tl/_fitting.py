@@ -53,7 +53,12 @@ def map_record(cells: Cells, fit: Fit) -> dict[str, Any]:
     if cells.landmarks is not None:
         stored_model["landmarks"] = cells.landmarks
     stages = pd.DataFrame(map(asdict, fit.recipe.stages))
-    recipe = {"method": fit.recipe.method, "stages": stages.set_axis(stages.index.astype(str))}
+    recipe = {
+        "method": fit.recipe.method,
+        "drops_strangers": fit.settings.drops_strangers,
+        "is_evened": fit.recipe.is_evened,
+        "stages": stages.set_axis(stages.index.astype(str)),
+    }
     cost = {**fit.cost_parts, "total": fit.cost}
     return new_record(
         "map",

@@ -1,6 +1,7 @@
 """The record says what ran."""
 
 from itertools import pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import scgsne
 from scgsne import _regimes as regimes
+from scgsne._method import fit, problem
 from scgsne._method.optimize import descent
 from scgsne._method.recipe import recipe_for
 from scgsne._method.settings import Settings
@@ -67,6 +69,15 @@ def test_the_recipe_survives_saving(tmp_path, adata, kind):
 )
 def test_the_record_names_the_method(adata, options, method):
     assert embedded(adata, n_iter=5, **options).uns["gsne"]["recipe"]["method"] == method
+
+
+@pytest.mark.parametrize("options", [{}, {"lam": 0}, {"perplexity": 5}, {"rescale": False, "clip_quantile": None}])
+def test_the_methods_name_just_the_changes_that_were_made_to_the_affinities(monkeypatch, adata, options):
+    spies = {"dropped the neighbours": (problem, "without_strangers"), "cube root": (fit, "evened")}
+    for module, name in spies.values():
+        monkeypatch.setattr(module, name, Mock(wraps=getattr(module, name)))
+    text = gsne_methods("gsne", embedded(adata, n_iter=5, **options).uns["gsne"])
+    assert {words: words in text for words in spies} == {words: getattr(*spy).called for words, spy in spies.items()}
 
 
 @pytest.mark.parametrize(
