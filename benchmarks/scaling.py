@@ -61,7 +61,7 @@ def peak_megabytes(function):
 
 
 def main():
-    rows, reference = [], scgsne.pp.make_reference(study_of(5000))
+    rows, missed, reference = [], [], scgsne.pp.make_reference(study_of(5000))
     with tempfile.TemporaryDirectory() as folder:
         few, many = (tools_on(n_cells, reference, Path(folder)) for n_cells in (FEW, 10 * FEW))
         for name in few:
@@ -72,8 +72,10 @@ def main():
             rows.append({"tool": f"`{name}`"} | {unit: f"{b:.1f} ({b / a:.1f})" for unit, (a, b) in costs.items()})
             print(rows[-1], flush=True)
             if max(b / a for a, b in costs.values()) > MOST_GROWTH:
-                print(f"{name} grows by more than {MOST_GROWTH}.", file=sys.stderr)
+                missed.append(name)
     publish("scaling", rows)
+    if missed:
+        sys.exit(f"These grow by more than {MOST_GROWTH}: {missed}")
 
 
 if __name__ == "__main__":

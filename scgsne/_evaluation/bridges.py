@@ -127,7 +127,9 @@ class _Seams:
 
     def _with_trails(self, first: np.ndarray, second: np.ndarray) -> Sides:
         """A sparse trail meets the other side in two or three cells, but it shows by its length."""
-        for _ in range(_TRAIL_STEPS * self._is_on_trail[np.append(first, second)].any()):
+        if not self._is_on_trail[np.append(first, second)].any():
+            return first, second
+        for _ in range(_TRAIL_STEPS):
             first = np.setdiff1d(np.append(first, self._trails[first].indices), second)
             second = np.setdiff1d(np.append(second, self._trails[second].indices), first)
         return first, second

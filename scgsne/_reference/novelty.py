@@ -31,9 +31,8 @@ _MOST_CENTRES, _COMPANIONS = 2000, (5, 40)
 _STEADY_COMPANIONS = 20  # fewer give a noisier score, which must be higher to count
 _MOST_GENES, _PCA_GENES, _COMPONENTS = 6000, 1000, 15
 _MARKERS, _MIXING_STEPS = 10, 2
-_LEAST_LONE_SCORE = (
-    0.55  # where no other kind of cell shows the batch effect; known cells of another donor stay under it
-)
+# For where no other kind of cell shows the batch effect. Known cells of another donor stay under it.
+_LEAST_LONE_SCORE = 0.55
 _SIGNS, _STRONGEST_SIGN = 5, 1.5  # no gene counts for more, or XIST alone would make a new type
 # The genes that cells lack tell a new type from a donor's state of a known one. Shallow cells lack genes too, so those
 # count only as far as others are gained.

@@ -31,8 +31,8 @@ def nearest_of(queries: np.ndarray | slice, cells: np.ndarray, count: int) -> Ro
     if count == 1:
         found = lengths.argmin(axis=1, keepdims=True)
         return found, np.maximum(np.take_along_axis(lengths, found, axis=1), 0)
+    lengths = lengths.astype(np.float32, copy=False)  # so that `_select` is compiled once
     # So many groups of cells each hold one within this bound. It rules out nearly all others, twice as fast as a heap.
-    lengths = lengths.astype(np.float32, copy=False)
     size = max(1, len(cells) // (_GROUPS_PER_NEIGHBOR * count))
     minima = lengths[:, : len(cells) // size * size].reshape(len(own), size, -1).min(axis=1)
     minima.partition(last := min(count, len(cells)) - 1, axis=1)

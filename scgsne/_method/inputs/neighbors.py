@@ -87,6 +87,8 @@ def without_strangers(neighbors: Neighbors) -> Neighbors:
         return neighbors
     jumps = squared[:, _LEAST_FELLOWS:] > _JUMP * squared[:, _LEAST_FELLOWS - 1 : -1]
     rare = np.flatnonzero((jumps & (squared[:, _LEAST_FELLOWS:] < np.inf)).any(axis=1))
+    if not len(rare):
+        return neighbors
     reaches = squared[:, -1].copy()
     reaches[rare] = np.median(reaches)  # their own say nothing
     is_stranger = squared[rare] > _REMOTE * reaches[neighbors.indices[rare]]
