@@ -46,5 +46,5 @@ def scorer_of(name):
 def peer_map(name, method, seed=0):
     if method == "UMAP":
         return sc.tl.umap(with_graph(name), random_state=seed, copy=True).obsm["X_umap"]
-    make = {"t-SNE": peers.manifolds, "DREAMS": peers.dreams, "DensNE": peers.densne, "PaCMAP": peers.pacmap}[method]
+    make = {"t-SNE": peers.manifolds, "PaCMAP": peers.pacmap}[method]
     return np.asarray(make(with_graph(name).obsm["X_pca"]))
