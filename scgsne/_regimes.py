@@ -21,7 +21,7 @@ WIDE_CELLS = 12_000
 EXAGGERATED_CELLS = 33_000
 # From here cells are stored beside their neighbours in the graph. Fewer fit the cache in any order.
 REORDERED_CELLS = 30_000
-# From here a map begins on a sketch. All cells run 60% of the iterations at first, 30% at 60,000 and 15% at a million.
+# From here a map begins on a sketch. All cells run 50% of the iterations at first, 25% at 60,000 and 12% at a million.
 SKETCHED_CELLS = 30_000
 # Past this, the principal axes of the long distances come from a sample of so many cells.
 PCA_CELLS = 50_000

@@ -15,9 +15,10 @@ _CALM_ITERATIONS = 12  # without them cells are left in mid-swing, which costs a
 _LEAST_WIDENING, _MORE_WIDENING = 1.25, 1.25
 _MOMENTUM = 0.8
 _MORE_MOMENTUM = 0.1  # after the early stage, so that the map spreads sooner. At 0.13 none settles
-_HASTE, _HASTE_AFTER_A_SKETCH = 1.2, 2.5  # times the learning rate that is stable on a small map
+_HASTE, _MOST_HASTE = 1.2, 2.5  # times the learning rate that is stable on a small map
 _HASTY_LAM = 5.0  # past it haste and momentum fade, since a map that λ collapses is as stiff as a small one
-_EARLY_LAM = 0.5  # at its full weight, the global term tears clusters apart before they have gathered
+_GATHERING = 3  # times the early exaggeration. At 2, about as many clusters tear as without the stage
+_START_SHARE = 0.2  # the gathering squeezes a noisy trajectory onto a line, and this gives its branches back
 _GLOBAL_REFRESH = 10  # recall is within 1% of refreshing at each iteration
 _GLOBAL_REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends within 0.2% of that at 10
 _TENSION, _HALF_LAM = 2640.0, 5.0  # β grows with λ as the stretch does, and levels off with it
@@ -28,7 +29,7 @@ _PRESSURE = 0.255  # room and separation then both pass UMAP's. They trade about
 _DOT = {2: 0.015, 3: 0.0375}  # by the map's axes, at `regimes.PRESSED_CELLS`. At 0.009 a map has twice the specks
 
 Method = Literal["g-SNE", "published g-SNE", "t-SNE"]
-Name = Literal["early", "middle", "last"]
+Name = Literal["gathering", "early", "middle", "last"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Stage:
     depth: int  # 0 for all cells, 1 for a sketch of them, 2 for a sketch of that
     n_cells: int
     widening: float  # the factor on the map of the sketch from which it begins
+    start_share: float  # the factor on the start, which is added to the map at which the stage ends
     n_iter: int
     learning_rate: float
     momentum: float
@@ -81,27 +83,32 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
     pressure = float(is_ours) if settings.pressure is None else settings.pressure
 
     def stage(name: Name, depth: int, n_iter: int, *, follows_sketch: bool = False) -> Stage:
-        size, is_early, is_last = round(n_cells * SKETCHED_SHARE**depth), name == "early", name == "last"
+        size, is_last = round(n_cells * SKETCHED_SHARE**depth), name == "last"
+        is_early = name in ("gathering", "early")
+        # The global term pulls the two ends of a cluster to different sides, and tears it if it has not yet gathered.
+        weight, boost = (0.0, _GATHERING) if name == "gathering" else (lam, 1)
         exaggeration = settings.exaggeration or (_exaggeration(size) if is_ours else 1.0)
-        exaggeration = max(exaggeration, settings.early_exaggeration) if is_early else exaggeration
+        exaggeration = max(exaggeration, boost * settings.early_exaggeration) if is_early else exaggeration
         boldness = _HASTY_LAM / max(lam, _HASTY_LAM)
-        haste = 1 + ((_HASTE_AFTER_A_SKETCH if follows_sketch else _HASTE) - 1) * boldness
+        # After a sketch it rises as the iterations fall. All at once, it would shake dust off the smaller maps.
+        hurry = min(_HASTE * size / regimes.SKETCHED_CELLS, _MOST_HASTE) if follows_sketch else _HASTE
+        haste = 1 + (hurry - 1) * boldness
         # The stable rate falls as exaggeration or λ stiffens the forces.
-        weight = lam * _EARLY_LAM if is_early and is_ours else lam
         stiffness = exaggeration + weight if is_early else (exaggeration + lam / 10) / haste
-        sums = _sums(settings, size)
+        sums, tension = _sums(settings, size), _TENSION * weight / (weight + _HALF_LAM)
         return Stage(
             name=name,
             depth=depth,
             n_cells=size,
             widening=_LEAST_WIDENING + _MORE_WIDENING / exaggeration**4 if follows_sketch else 1.0,
+            start_share=_START_SHARE * (name == "gathering"),
             n_iter=n_iter,
             learning_rate=size / (4 * stiffness) if settings.learning_rate == "auto" else settings.learning_rate,
             momentum=_MOMENTUM + _MORE_MOMENTUM * boldness * (follows_sketch or (is_ours and not is_early)),
             n_calm=min(_CALM_ITERATIONS, n_iter // 6) if is_last and not settings.is_published else 0,
             exaggeration=exaggeration,
             lam=weight,
-            tension=settings.tension * min(1, size / regimes.TAUT_CELLS) ** 3 * _TENSION * lam / (lam + _HALF_LAM),
+            tension=settings.tension * min(1, size / regimes.TAUT_CELLS) ** 3 * tension,
             density=_DENSITY * settings.density * is_last,  # radii mean little until the map has spread
             anchor=_ANCHOR * (settings.anchor_weight or 0) * is_last,  # which begins by moving a free map onto them
             pressure=0.0 if is_early else _PRESSURE * pressure * min(1, n_cells / regimes.PRESSED_CELLS) ** 0.5,
@@ -115,11 +122,14 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             is_threaded=sums != "mesh" or size > regimes.ONE_THREAD_CELLS,
         )
 
-    own = _iterations_after_sketches(n_cells, settings.n_iter, settings.n_iter) if may_sketch else []
-    n_first = min(settings.n_iter // 2, settings.n_iter - sum(own))  # more on a sketch gain nothing
-    n_early = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 5, n_first)
-    stages = [stage("early", len(own), n_early), stage("middle", len(own), n_first - n_early)]
-    for depth, n_iter in reversed(list(enumerate(own or [settings.n_iter - n_first]))):
+    n_gathering = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 6) if is_ours and start != "array" else 0
+    n_left = settings.n_iter - n_gathering
+    own = _iterations_after_sketches(n_cells, n_left, n_left) if may_sketch else []
+    n_first = min(n_left // 2, n_left - sum(own))  # more on a sketch gain nothing
+    n_early = min(_MOST_EARLY_ITERATIONS, n_left // 5, n_first)
+    first: dict[Name, int] = {"gathering": n_gathering, "early": n_early, "middle": n_first - n_early}
+    stages = [stage(name, len(own), n_iter) for name, n_iter in first.items()]
+    for depth, n_iter in reversed(list(enumerate(own or [n_left - n_first]))):
         stages.append(stage("middle" if depth else "last", depth, n_iter, follows_sketch=bool(own)))
     return Recipe(method, pressure, is_ours, tuple(stages))
 

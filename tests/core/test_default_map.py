@@ -75,6 +75,17 @@ def test_tension_closes_a_ring(name):
 
 
 @pytest.mark.quality
+def test_monocytes_are_not_torn_from_their_intermediates():
+    adata = real_data("hao_pbmc")
+    points, label = adata.obsm["X_pca"], adata.obs["label"].to_numpy()
+    classical, others = (np.flatnonzero(label == name) for name in ("CD14 Mono", "CD16 Mono"))
+    between = classical[np.argsort(np.linalg.norm(points[classical] - points[others].mean(axis=0), axis=1))[:200]]
+    embedding = GSNE().fit_transform(points)
+    gap = np.linalg.norm(np.median(embedding[between], axis=0) - np.median(embedding[others], axis=0))
+    assert gap < 0.2 * np.ptp(embedding, axis=0).max()  # without the gathering it is 0.36, across the classical ones
+
+
+@pytest.mark.quality
 def test_denoising_parts_clusters(pbmc):
     raw, denoised = (GSNE(**BARE | {"denoise": on}).fit_transform(pbmc.obsm["X_pca"]) for on in (False, True))
     assert silhouette_score(denoised, pbmc.obs["louvain"]) > silhouette_score(raw, pbmc.obs["louvain"]) + 0.04

@@ -98,3 +98,9 @@ def test_a_recipe_climbs_to_all_cells_within_its_iterations(n_cells, n_iter, sta
     assert (stages[-1].n_cells, stages[-1].name) == (n_cells, "last")
     assert stages[-1].n_iter >= 1
     assert {earlier.depth - later.depth for earlier, later in pairwise(stages)} <= {0, 1}
+
+
+def test_the_last_stage_takes_no_longer_steps_just_past_the_first_sketch():
+    before, after = (recipe_for(5, Settings(), regimes.SKETCHED_CELLS + more, "pca").stages for more in (-1, 0))
+    assert (before[0].depth, after[0].depth) == (0, 1)
+    assert after[-1].learning_rate == pytest.approx(before[-1].learning_rate, rel=0.01)

@@ -43,5 +43,7 @@ def run(
         if stage.n_iter:
             team = workers if stage.is_threaded else Workers(1)
             positions, floor = descend(problem, stage, positions, floor, team, tick)
+            if stage.start_share:
+                positions += np.float32(stage.start_share) * problem.start
             ran.append(stage)
     return positions, floor, replace(recipe, stages=tuple(ran))
