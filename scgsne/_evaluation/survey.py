@@ -105,17 +105,17 @@ class Survey:
     Keep one for the data while `workers` run, and hand it to the checks of all their maps.
     """
 
-    def __init__(self, points: np.ndarray, workers: Workers) -> None:
-        self.points, self.workers, self._is_draft = points, workers, False
+    def __init__(self, points: np.ndarray, workers: Workers, *, is_draft: bool = False) -> None:
+        self.points, self.workers, self._is_draft = points, workers, is_draft
         self._populations: dict[tuple[int, int, int], list[Populations]] = {}
         self._clusters: dict[int, pd.Categorical] = {}
 
     @classmethod
     def quick(cls, points: np.ndarray, workers: Workers, stored: np.ndarray | None = None) -> Self:
         """For checks that count edges, and do not miss a few. On many cells, `stored` neighbours or a draft serve."""
-        survey = cls(points, workers)
-        survey._is_draft = len(points) > _FEW_CELLS and points.shape[1] > MAP_DIMENSIONS
-        if survey._is_draft and stored is not None and stored.shape[1] >= _NEIGHBORS:
+        is_draft = len(points) > _FEW_CELLS and points.shape[1] > MAP_DIMENSIONS
+        survey = cls(points, workers, is_draft=is_draft)
+        if is_draft and stored is not None and stored.shape[1] >= _NEIGHBORS:
             survey.nearest = stored[:, :_NEIGHBORS]
         return survey
 
