@@ -10,10 +10,11 @@ from scipy.sparse.csgraph import dijkstra
 
 from .contacts import TOUCHING_EDGES, Contacts, edges_across, entries, members
 from .picture import Picture, is_buried
-from .survey import ROUNDING, Survey, components
+from .survey import ROUNDING, Populations, Survey, components
 
 _OUT_OF_SCALE = 1.5  # on a map that is true to scale, no link is this much longer in the data
 _USUAL_LINKS, _MOST_STEPS = 0.75, 3
+_MOST_REMOTE = 0.03  # of all links
 _LEANING = 0.1  # of its edges: a rare type that seeks so many neighbours in another is rightly drawn beside it
 _LEAST_PART = 20  # cells behind each side of a seam
 _LEAST_CELLS, _CROWD = 4, 15
@@ -53,7 +54,7 @@ def find_bridges(survey: Survey, drawn: Survey, picture: Picture) -> tuple[list[
     add(seams.between_parts() + seams.folds(), may_overlap=True)
     if 0 < remote.sum() < unfounded.sum():  # the small folds of a cloud can hide a glaring one
         seams = _Seams(survey, picture, remote)
-        add(seams.between_parts() + seams.folds(), may_overlap=False)
+        add(seams.between_parts() + seams.folds() + seams.folds(_has_many(picture, remote)), may_overlap=False)
     bridges += _necks(survey, picture, unfounded, set(picture.lobe[is_listed]))
     return sorted(bridges, key=lambda bridge: -len(bridge.cells)), _among_strangers(picture, unfounded, bridges)
 
@@ -89,7 +90,12 @@ def _unfounded_links(survey: Survey, drawn: Survey, picture: Picture) -> tuple[n
     is_far = in_data > np.hypot(np.maximum(reach[first], reach[second]), _OUT_OF_SCALE * on_map) + ROUNDING
     unfounded, remote = np.zeros((2, picture.links.shape[1]), bool)
     unfounded[links[is_far]] = remote[beyond[min(allowed + 1, _MOST_STEPS)]] = True
-    return unfounded, remote & unfounded
+    remote &= unfounded
+    # In a noisy cycle a quarter of all links can be that remote, and a string across it would be lost among them.
+    if len(links := np.flatnonzero(remote)) > (most := int(_MOST_REMOTE * len(remote))):
+        centres = Survey(Populations(np.arange(len(community)), community).means(survey.points), survey.workers)
+        remote[links[np.argsort(-centres.lengths_to(ends[1][links, None], ends[0][links])[:, 0])[most:]]] = False
+    return unfounded, remote
 
 
 def _is_visible(first: np.ndarray, second: np.ndarray) -> bool:
@@ -115,9 +121,11 @@ class _Seams:
         seams = (self._with_trails(*ends) for _, *ends in _meetings(self._part, self._links[:, self._is_between]))
         return [sides for sides in seams if sum(map(len, sides)) >= _LEAST_CELLS]
 
-    def folds(self) -> list[Sides]:
+    def folds(self, among: np.ndarray | None = None) -> list[Sides]:
+        """`among` marks the cells that a fold may have, so that the odd cells of a crowd do not run all into one."""
         links, n_cells = self._links, self._n_cells
         folds, founded = links[:, self._unfounded & ~self._is_between], _graph(n_cells, links[:, ~self._unfounded])
+        folds = folds if among is None else folds[:, among[folds].all(axis=0)]
         place = components(n_cells, *links[:, np.isin(np.arange(n_cells), folds)[links].all(axis=0)])
         steps = sparse.diags_array(1 / founded.sum(axis=1).clip(1)) @ founded
         places = (_two_sides(self._survey, folds[:, chosen]) for chosen in members(place[folds[0]]).values())
@@ -182,12 +190,17 @@ def _two_sides(survey: Survey, links: np.ndarray) -> Sides:
 
 def _among_strangers(picture: Picture, unfounded: np.ndarray, bridges: Iterable[Bridge]) -> float:
     """Return the share of all cells that lie at a false bridge, with many of their links across it."""
-    ends, n_cells = picture.links.ravel(), len(picture.island)
-    n_links, n_unfounded = (np.bincount(ends, weights, n_cells) for weights in (None, np.tile(unfounded, 2)))
-    is_at_bridge = np.zeros(n_cells, bool)
+    is_at_bridge = np.zeros(len(picture.island), bool)
     for bridge in bridges:
         is_at_bridge[bridge.cells] |= bridge.verdict == "false"
-    return float(np.mean(is_at_bridge & (n_unfounded > _STRANGER_SHARE * n_links)))
+    return float(np.mean(is_at_bridge & _has_many(picture, unfounded)))
+
+
+def _has_many(picture: Picture, marked: np.ndarray) -> np.ndarray:
+    """Mark the cells of whose links many are marked."""
+    ends, n_cells = picture.links.ravel(), len(picture.island)
+    n_links, n_marked = (np.bincount(ends, weights, n_cells) for weights in (None, np.tile(marked, 2)))
+    return n_marked > _STRANGER_SHARE * n_links
 
 
 def _necks(survey: Survey, picture: Picture, unfounded: np.ndarray, sewn: set[int]) -> Iterator[Bridge]:

@@ -204,6 +204,24 @@ def test_a_seam_is_found_although_its_sides_are_joined_elsewhere():
     assert len(set(zip(ends > 0.5, record["bridge_sides"][name], strict=True))) == 2
 
 
+@pytest.mark.parametrize("n_from_one_side", [15, 30])
+def test_a_string_across_a_noisy_cycle_is_not_lost_among_its_folds(n_from_one_side):
+    rng = np.random.default_rng(0)
+    phase, points = np.sort(rng.uniform(0, 2 * np.pi, 6000)), rng.normal(0, 0.15, (6000, 10))
+    points[:, :2] += np.column_stack([np.cos(phase), np.sin(phase)])
+    radius = 1 + 0.3 * np.tanh(np.hypot(*points[:, :2].T) - 1 + rng.normal(0, 0.5, 6000))
+    angle = np.arctan2(points[:, 1], points[:, 0]) + rng.normal(0, 0.05, 6000)
+    adata = cells(points)
+    adata.obsm["X_map"] = ring = radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    assert false_rows(check(adata, groupby=None), "bridges").empty
+
+    right, left = (np.argsort(np.linalg.norm(ring - [x, 0], axis=1)) for x in (0.8, -0.8))
+    trail = np.r_[right[:n_from_one_side], left[: 30 - n_from_one_side]]
+    adata.obsm["X_map"][trail] = np.linspace([0.85, 0], [-0.85, 0], 30) + rng.normal(0, 0.012, (30, 2))
+    record = check(adata, groupby=None)
+    assert any(np.isin(record["bridge_cells"][name], trail).any() for name in false_rows(record, "bridges").index)
+
+
 def flat_mixture(rng):
     """Clouds, heavy tails, rings, lines, lattices and copies, of very different sizes and densities."""
     parts, labels, most = [], [], rng.choice([12, 60, 400])
