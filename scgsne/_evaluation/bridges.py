@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.csgraph import connected_components, dijkstra
 
 from .contacts import TOUCHING_EDGES, Contacts, edges_across, entries, members
 from .picture import Picture, is_buried
@@ -108,12 +108,15 @@ class _Seams:
 
     def __init__(self, survey: Survey, picture: Picture, unfounded: np.ndarray) -> None:
         links, self._is_on_trail = picture.links, picture.is_on_trail
-        self._survey, self._links, self._unfounded = survey, links, unfounded
+        self._survey, self._links = survey, links
         self._n_cells = n_cells = len(survey.points)
-        part = components(n_cells, *links[:, ~unfounded])
+        founded = _graph(n_cells, links[:, ~unfounded])
+        self._steps = sparse.diags_array(1 / founded.sum(axis=1).clip(1)) @ founded
+        part = connected_components(founded, directed=False)[1]
         is_stray = np.bincount(part)[part] < _LEAST_PART
         self._part = _with_strays(survey, links, np.where(is_stray, -1, part))
         self._is_between = self._part[links[0]] != self._part[links[1]]
+        self._folds = links[:, unfounded & ~self._is_between]
         is_along = ~self._is_between & (~unfounded | is_stray[links].all(axis=0))
         self._trails = _graph(n_cells, links[:, is_along & picture.is_on_trail[links].all(axis=0)])
 
@@ -124,14 +127,15 @@ class _Seams:
     def folds(self, among: np.ndarray | None = None) -> list[Sides]:
         """`among` marks the cells that a fold may have, so that the odd cells of a crowd do not run all into one."""
         links, n_cells = self._links, self._n_cells
-        folds, founded = links[:, self._unfounded & ~self._is_between], _graph(n_cells, links[:, ~self._unfounded])
-        folds = folds if among is None else folds[:, among[folds].all(axis=0)]
-        place = components(n_cells, *links[:, np.isin(np.arange(n_cells), folds)[links].all(axis=0)])
-        steps = sparse.diags_array(1 / founded.sum(axis=1).clip(1)) @ founded
+        folds = self._folds if among is None else self._folds[:, among[self._folds].all(axis=0)]
+        is_in_fold = np.bincount(folds.ravel(), minlength=n_cells) > 0
+        place = components(n_cells, *links[:, is_in_fold[links[0]] & is_in_fold[links[1]]])
+        may_show = (np.bincount(place) >= 2 * _LEAST_CELLS) | (np.bincount(place, self._is_on_trail) > 0)
+        folds = folds[:, may_show[place[folds[0]]]]
         places = (_two_sides(self._survey, folds[:, chosen]) for chosen in members(place[folds[0]]).values())
         seams = ((sides, self._with_trails(*sides)) for sides in places)
         # Every map of a cloud has small ones.
-        return [whole for sides, whole in seams if _is_visible(*whole) and _is_barrier(steps, sides)]
+        return [whole for sides, whole in seams if _is_visible(*whole) and _is_barrier(self._steps, sides)]
 
     def _with_trails(self, first: np.ndarray, second: np.ndarray) -> Sides:
         """A sparse trail meets the other side in two or three cells, but it shows by its length."""

@@ -57,19 +57,21 @@ class MapCheck:
     ) -> Self:
         """Every category of `labels` must have a cell."""
         drawn = Survey(embedding, survey.workers)
-        # The picture and the bridges are mostly found on one thread, so other work runs beside each.
+        # The picture and the bridges are mostly found on one thread, so other work runs beside each. That comes first,
+        # since a helper joins in the calling thread's task when it has finished its own, and not the other way round.
         picturing = Once(lambda: Picture.of(drawn))
-        survey.workers.run([picturing, lambda: survey.lengths])
+        survey.workers.run([lambda: survey.lengths, picturing])
         labels, picture = survey.clusters(seed) if labels is None else labels, picturing()
 
         def cells_and_islands() -> tuple[np.ndarray, np.ndarray, Islands, Radii, np.ndarray]:
             lengths = drawn.lengths_to(survey.nearest)  # of the data's edges, on the map
             radii, is_stretched = Radii.of(survey, drawn, lengths), stretched_edges(drawn, lengths)
+            islands = Islands.judge(survey, drawn, picture, is_stretched, seed)  # before what threads can share
             scores = local_trust(drawn, radii, seed), global_trust(survey.points, embedding, seed, survey.workers)
-            return *scores, Islands.judge(survey, drawn, picture, is_stretched, seed), radii, is_stretched
+            return *scores, islands, radii, is_stretched
 
         bridging, rest = Once(lambda: find_bridges(survey, drawn, picture)), Once(cells_and_islands)
-        survey.workers.run([bridging, rest])
+        survey.workers.run([rest, bridging])
         (found, among_strangers), (local, global_, islands, radii, is_stretched) = bridging(), rest()
         bridges = {f"bridge{number}": bridge for number, bridge in enumerate(found, 1)}
         island = pd.Categorical.from_codes(islands.of_cell, [f"island{n + 1}" for n in range(len(islands.verdicts))])
