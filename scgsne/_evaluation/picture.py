@@ -50,6 +50,8 @@ class Picture:
         # The eye also follows a sparse trail, as long as its steps are usual there.
         longest = _LONGEST_LINK * max(gap, _VISIBLE_GAP * width)
         reach = np.clip(_SPARSE_GAP * np.sqrt(spacing[:, None] * spacing[drawn.nearest]), gap, longest)
+        # One cell in a gap is no trail. It goes with its nearest, and does not join the crowds on either side.
+        reach[spacing > _SPARSE_GAP * spacing[drawn.nearest[:, :2]].max(axis=1), 1:] = gap
         touch = drawn.lengths <= reach
         is_on_trail = touch.sum(axis=1) <= _TRAIL_LINKS
         touch[drawn.lengths[:, -1] < gap / _BINS_PER_GAP, _CROWDED_LINKS:] = False

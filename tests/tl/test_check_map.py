@@ -136,6 +136,16 @@ def test_a_small_island_cut_from_a_cluster(planted, groupby):
     assert record["groups"]["torn"].any()
 
 
+def test_one_cell_in_a_gap_does_not_hide_a_false_island():
+    rng = np.random.default_rng(0)
+    flat = np.vstack([rng.uniform(-3, 3, (180, 2)), rng.normal([45, 0], 2, (200, 2))])
+    adata = cells(np.pad(flat, ((0, 0), (0, 8))) + rng.normal(0, 0.05, (380, 10)))
+    flat[:180, 0] -= 3.2 * (flat[:180, 0] < 0)
+    flat[0] = -1.6, 0
+    adata.obsm["X_map"] = flat
+    assert sorted(false_rows(check(adata, groupby=None), "islands")["n_cells"] > 70) == [True, True]
+
+
 def test_a_torn_line_is_false_but_a_far_tail_is_not():
     rng = np.random.default_rng(0)
     line = rng.uniform(0, 60, 1500)
