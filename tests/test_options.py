@@ -76,6 +76,7 @@ def test_the_table_has_every_option():
 
 
 @pytest.mark.quality
+@pytest.mark.filterwarnings("ignore:.*have left their old place")  # as a weak anchor on three raw columns lets them
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize("name", OPTIONS)
 def test_an_option_takes_effect_and_new_cells_land_among_the_old(name, path):
