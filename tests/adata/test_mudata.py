@@ -1,4 +1,5 @@
 import pickle
+from importlib.metadata import version
 
 import anndata as ad
 import numpy as np
@@ -39,6 +40,9 @@ pathlib.Path("graph.pickle").write_bytes(pickle.dumps((dict(mdata.obsp), dict(md
     mdata.obsp, mdata.uns = pickle.loads((folder / "graph.pickle").read_bytes())
 
 
+@pytest.mark.skipif(
+    version("pynndescent").startswith("0.8."), reason="muon 0.2 cannot build its graph with pynndescent 0.8"
+)
 def test_the_wnn_graph_of_muon(tmp_path):
     mdata = modalities()
     sc.pp.neighbors(mdata["rna"], n_pcs=8)
