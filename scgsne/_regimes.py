@@ -17,16 +17,17 @@ MAX_EXACT_CELLS = 10_000
 PRESSED_CELLS = 10_000
 # Past this, cells get fewer neighbours, and 14 from about 160,000. A rising exaggeration takes over their job.
 WIDE_CELLS = 12_000
-# Past about this, the default exaggeration grows.
-EXAGGERATED_CELLS = 33_000
+# Past this, the median and the principal axes of the long distances come from a sample of so many cells. That median
+# is within about 1% of a standard deviation of that of all.
+SAMPLED_CELLS = 20_000
 # From here cells are stored beside their neighbours in the graph. Fewer fit the cache in any order.
 REORDERED_CELLS = 30_000
-# From here a map begins on a sketch. All cells run 50% of the iterations at first, 25% at 60,000 and 12% at a million.
+# From here a map begins on a sketch. All cells run 45% of the iterations at first, 30% at 60,000 and 15% at a million.
+# From 12,000 it would save a quarter of the time, but the maps of two seeds would differ up to four times as much.
 SKETCHED_CELLS = 30_000
-# Past this, the principal axes of the long distances come from a sample of so many cells.
-PCA_CELLS = 50_000
-# Past this, the median comes from a sample of so many cells, which is within 0.4% of a standard deviation of that of
-# all. Prepared cells are then kept in half precision, as they serve only sampled pairs, whose error is far greater.
+# Past about this, the default exaggeration grows.
+EXAGGERATED_CELLS = 33_000
+# Past this, prepared cells are kept in half precision. They serve only sampled pairs, whose error is far greater.
 FULL_PRECISION_CELLS = 100_000
 # Past this a map no longer fits in L2, and the loop over edges fetches ahead. On a smaller one that costs a fifth more.
 CACHED_CELLS = 130_000

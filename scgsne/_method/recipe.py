@@ -8,14 +8,15 @@ from .settings import Settings
 
 SKETCHED_SHARE = 1 / 6
 _MOST_EARLY_ITERATIONS = 100
-_LEAST_SKETCHED_ITERATIONS = 50
-_CALM_ITERATIONS = 12  # without them cells are left in mid-swing, which costs a large map a tenth of its recall
+_LEAST_SKETCHED_ITERATIONS = 20  # in the early stage. A shorter one leaves a sketch no shape to hand on
+_MOST_OWN_SHARE = 0.75  # of the iterations after the early stage. The rest let a sketch spread
+_CALM_ITERATIONS = 24  # without them cells are left in mid-swing, as dust, and a large map loses a tenth of its recall
 # Six times the cells make a t-SNE map 2.5 times as wide, and an exaggerated one hardly wider. From too wide a start,
 # the clusters of noisy data shrink to dots.
 _LEAST_WIDENING, _MORE_WIDENING = 1.25, 1.25
 _MOMENTUM = 0.8
 _MORE_MOMENTUM = 0.1  # after the early stage, so that the map spreads sooner. At 0.13 none settles
-_HASTE, _MOST_HASTE = 1.2, 2.5  # times the learning rate that is stable on a small map
+_HASTE, _OUR_HASTE, _MOST_HASTE = 1.2, 1.45, 2.5  # times the learning rate that is stable on a small map
 _HASTY_LAM = 5.0  # past it haste and momentum fade, since a map that λ collapses is as stiff as a small one
 _GATHERING = 3  # times the early exaggeration. At 2, about as many clusters tear as without the stage
 _START_SHARE = 0.2  # the gathering squeezes a noisy trajectory onto a line, and this gives its branches back
@@ -91,8 +92,8 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
         exaggeration = max(exaggeration, boost * settings.early_exaggeration) if is_early else exaggeration
         boldness = _HASTY_LAM / max(lam, _HASTY_LAM)
         # After a sketch it rises as the iterations fall. All at once, it would shake dust off the smaller maps.
-        hurry = min(_HASTE * size / regimes.SKETCHED_CELLS, _MOST_HASTE) if follows_sketch else _HASTE
-        haste = 1 + (hurry - 1) * boldness
+        hurry = min(_HASTE * size / regimes.SKETCHED_CELLS, _MOST_HASTE) * follows_sketch
+        haste = 1 + (max(hurry, _OUR_HASTE if is_ours else _HASTE) - 1) * boldness
         # The stable rate falls as exaggeration or λ stiffens the forces.
         stiffness = exaggeration + weight if is_early else (exaggeration + lam / 10) / haste
         sums, tension = _sums(settings, size), _TENSION * weight / (weight + _HALF_LAM)
@@ -105,7 +106,7 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             n_iter=n_iter,
             learning_rate=size / (4 * stiffness) if settings.learning_rate == "auto" else settings.learning_rate,
             momentum=_MOMENTUM + _MORE_MOMENTUM * boldness * (follows_sketch or (is_ours and not is_early)),
-            n_calm=min(_CALM_ITERATIONS, n_iter // 6) if is_last and not settings.is_published else 0,
+            n_calm=min(_CALM_ITERATIONS, 2 * n_iter // 7) if is_last and not settings.is_published else 0,
             exaggeration=exaggeration,
             lam=weight,
             tension=settings.tension * min(1, size / regimes.TAUT_CELLS) ** 3 * tension,
@@ -122,14 +123,15 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             is_threaded=sums != "mesh" or size > regimes.ONE_THREAD_CELLS,
         )
 
-    n_gathering = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 6) if is_ours and start != "array" else 0
-    n_left = settings.n_iter - n_gathering
-    own = _iterations_after_sketches(n_cells, n_left, n_left) if may_sketch else []
-    n_first = min(n_left // 2, n_left - sum(own))  # more on a sketch gain nothing
-    n_early = min(_MOST_EARLY_ITERATIONS, n_left // 5, n_first)
-    first: dict[Name, int] = {"gathering": n_gathering, "early": n_early, "middle": n_first - n_early}
+    n_early = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 5)
+    n_gathering = n_early if is_ours and start != "array" else 0
+    n_later = settings.n_iter - n_gathering - n_early
+    is_long_enough = n_early >= _LEAST_SKETCHED_ITERATIONS
+    own = _iterations_after_sketches(n_cells, n_later, n_later) if may_sketch and is_long_enough else []
+    n_middle = n_later - sum(own) if own else n_later // 2
+    first: dict[Name, int] = {"gathering": n_gathering, "early": n_early, "middle": n_middle}
     stages = [stage(name, len(own), n_iter) for name, n_iter in first.items()]
-    for depth, n_iter in reversed(list(enumerate(own or [n_left - n_first]))):
+    for depth, n_iter in reversed(list(enumerate(own or [n_later - n_middle]))):
         stages.append(stage("middle" if depth else "last", depth, n_iter, follows_sketch=bool(own)))
     return Recipe(method, pressure, is_ours, tuple(stages))
 
@@ -139,10 +141,9 @@ def _iterations_after_sketches(n_cells: float, n_iter: int, n_left: int) -> list
 
     Their share falls smoothly with the cells, so that no size brings a step in quality.
     """
-    fewer = regimes.SKETCHED_CELLS / n_cells
-    n_own = round(n_iter * max(0.6 * fewer, 0.36 * fewer**0.25))
-    if fewer > 1 or min(n_left - n_own, n_iter // 2) < _LEAST_SKETCHED_ITERATIONS:
+    if (fewer := regimes.SKETCHED_CELLS / n_cells) > 1:
         return []
+    n_own = min(n_left, round(n_iter * max(min(fewer, _MOST_OWN_SHARE), 0.6 * fewer**0.25)))
     return [n_own, *_iterations_after_sketches(n_cells * SKETCHED_SHARE, n_iter, n_left - n_own)]
 
 

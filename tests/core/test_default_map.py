@@ -118,7 +118,7 @@ def test_the_published_cost_has_none_of_the_additions(adata):
 
 def test_tension_fades_on_few_cells(points):
     stages = embedded(cells(points), n_iter=5).uns["gsne"]["recipe"]["stages"]
-    np.testing.assert_allclose(stages["tension"], 1320 * (300 / 2000) ** 3)
+    np.testing.assert_allclose(stages["tension"], 1320 * (300 / 2000) ** 3 * (stages["name"] != "gathering"))
 
 
 def test_lam_zero_feels_no_tension(points):

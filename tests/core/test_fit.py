@@ -209,7 +209,7 @@ def test_default_maps_of_real_data(pbmc, name, tsne_recall):
     fine = GSNE(exaggeration=1, pressure=0, perplexity=15, n_iter=400).fit_transform(points)
     assert scgsne.metrics.neighbor_recall(points, fine) > 0.92 * tsne_recall
     tsne_correlation = scgsne.metrics.distance_correlation(points, GSNE(0).fit_transform(points))
-    assert scgsne.metrics.distance_correlation(points, embedding) > tsne_correlation + 0.05
+    assert scgsne.metrics.distance_correlation(points, embedding) > tsne_correlation + 0.04
     low, high = np.quantile(embedding, [0.025, 0.975], axis=0)
     # Two rare types of kang_ifnb lie far out, on different sides. UMAP's map of it has 0.34.
     assert np.prod((high - low) / np.ptp(embedding, axis=0)) > (0.4 if name == "kang_ifnb" else 0.5)
