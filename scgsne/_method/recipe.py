@@ -128,7 +128,7 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
     n_later = settings.n_iter - n_gathering - n_early
     is_long_enough = n_early >= _LEAST_SKETCHED_ITERATIONS
     own = _iterations_after_sketches(n_cells, n_later, n_later) if may_sketch and is_long_enough else []
-    n_middle = n_later - sum(own) if own else n_later // 2
+    n_middle = n_later - sum(own) if own else settings.n_iter // 2 - n_early
     first: dict[Name, int] = {"gathering": n_gathering, "early": n_early, "middle": n_middle}
     stages = [stage(name, len(own), n_iter) for name, n_iter in first.items()]
     for depth, n_iter in reversed(list(enumerate(own or [n_later - n_middle]))):
