@@ -19,11 +19,11 @@ PRESSED_CELLS = 10_000
 WIDE_CELLS = 12_000
 # Past this, the median and the principal axes of the long distances come from a sample of so many cells. That median
 # is within about 1% of a standard deviation of that of all.
-SAMPLED_CELLS = 20_000
+SUMMARISED_CELLS = 20_000
 # From here cells are stored beside their neighbours in the graph. Fewer fit the cache in any order.
 REORDERED_CELLS = 30_000
 # From here a map begins on a sketch. All cells run 45% of the iterations at first, 30% at 60,000 and 15% at a million.
-# From 12,000 it would save a quarter of the time, but the maps of two seeds would differ up to four times as much.
+# From 12,000 it would save a seventh of the time, but the maps of two seeds would differ up to four times as much.
 SKETCHED_CELLS = 30_000
 # Past about this, the default exaggeration grows.
 EXAGGERATED_CELLS = 33_000

@@ -80,7 +80,6 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
     """`start` is the name of where the cells begin."""
     method: Method = "t-SNE" if not lam else "published g-SNE" if settings.is_published else "g-SNE"
     is_ours = method == "g-SNE"
-    may_sketch = settings.takes_shortcuts and start != "array"  # in a start that is given, every cell's place counts
     pressure = float(is_ours) if settings.pressure is None else settings.pressure
 
     def stage(name: Name, depth: int, n_iter: int, *, follows_sketch: bool = False) -> Stage:
@@ -126,8 +125,9 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
     n_early = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 5)
     n_gathering = n_early if is_ours and start != "array" else 0
     n_later = settings.n_iter - n_gathering - n_early
-    is_long_enough = n_early >= _LEAST_SKETCHED_ITERATIONS
-    own = _iterations_after_sketches(n_cells, n_later, n_later) if may_sketch and is_long_enough else []
+    # In a start that is given, every cell's place counts.
+    may_sketch = settings.takes_shortcuts and start != "array" and n_early >= _LEAST_SKETCHED_ITERATIONS
+    own = _iterations_after_sketches(n_cells, n_later, n_later) if may_sketch else []
     n_middle = n_later - sum(own) if own else settings.n_iter // 2 - n_early
     first: dict[Name, int] = {"gathering": n_gathering, "early": n_early, "middle": n_middle}
     stages = [stage(name, len(own), n_iter) for name, n_iter in first.items()]

@@ -124,7 +124,6 @@ def gsne(
         `"pca"`, `"random"`, `"paga"` or a key of `obsm`, each scaled to suit; or an array, used as given.
     n_iter
         The number of iterations: by default 280, and 500 for the published method.
-        A map of over 36,000 cells, which begins on a sketch, needs and runs up to a quarter fewer.
     early_exaggeration
         Multiplies `P` in the early stage, which has at most 100 iterations. The default method gathers the cells
         before that, with three times as much.

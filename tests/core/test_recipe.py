@@ -94,7 +94,7 @@ def test_a_recipe_climbs_to_all_cells_within_its_iterations(n_cells, n_iter, sta
         5, Settings(n_iter=n_iter, anchor_weight=1 if start == "anchor" else None), n_cells, start
     ).stages
     assert min(stage.n_iter for stage in stages) >= 0
-    assert sum(stage.n_iter for stage in stages) <= n_iter
+    assert sum(stage.n_iter for stage in stages) == n_iter
     assert (stages[-1].n_cells, stages[-1].name) == (n_cells, "last")
     assert stages[-1].n_iter >= 1
     assert {earlier.depth - later.depth for earlier, later in pairwise(stages)} <= {0, 1}

@@ -26,7 +26,7 @@ class LongDistances:
         self.preparation = preparation
         self.n_pairs = len(points) * (len(points) - 1.0)
         self._offset, self._slope = _offset_and_slope(preparation)
-        sample = points[np.sort(sample_cells(len(points), regimes.SAMPLED_CELLS, stream(0, "axes")))]
+        sample = points[np.sort(sample_cells(len(points), regimes.SUMMARISED_CELLS, stream(0, "axes")))]
         units = workers.map(lambda rows: preparation.to_unit(sample[rows]), _blocks_of(sample))
         self._axes = principal_axes(np.concatenate(units), n_leading)
         self._unit = np.empty(points.shape, np.float32 if len(points) <= regimes.FULL_PRECISION_CELLS else np.float16)

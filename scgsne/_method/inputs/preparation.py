@@ -32,7 +32,7 @@ class Preparation:
     def fit(cls, points: np.ndarray, settings: Settings, workers: Workers) -> Self:
         n_cells, n_features = points.shape
         row_blocks = blocks(n_cells, _BLOCK_VALUES // n_features)
-        some = np.sort(sample_cells(n_cells, regimes.SAMPLED_CELLS, stream(0, "median")))
+        some = np.sort(sample_cells(n_cells, regimes.SUMMARISED_CELLS, stream(0, "median")))
         median = np.concatenate(workers.map(lambda columns: _medians(points[some, columns]), blocks(n_features, 8)))
 
         radius = np.inf
