@@ -8,7 +8,6 @@ from scipy import sparse
 from .runtime.workers import Workers, blocks
 from .sampling import stream
 
-_BLOCK_ROWS = 1024
 _STEPPED_NEIGHBORS = 8
 
 
@@ -48,22 +47,10 @@ def inverse(order: np.ndarray) -> np.ndarray:
     return place_of
 
 
-def reordered(
-    affinities: sparse.csr_array, per_edge: list[np.ndarray], order: np.ndarray, place_of: np.ndarray, workers: Workers
-) -> tuple[sparse.csr_array, list[np.ndarray]]:
-    """Return `affinities[order][:, order]`, and other entries of its edges. `place_of` is the inverse of `order`."""
-    row_starts = np.zeros_like(affinities.indptr)
-    np.cumsum(np.diff(affinities.indptr)[order], out=row_starts[1:])
-    old = [affinities.data, affinities.indices, *per_edge]
-    new = [np.empty_like(entries) for entries in old]
-
-    def copy(rows: slice) -> None:
-        edges, starts = slice(row_starts[rows.start], row_starts[rows.stop]), row_starts[rows.start : rows.stop + 1]
-        sources = np.repeat((affinities.indptr[order[rows]] - starts[:-1]).astype(np.intp), np.diff(starts))
-        sources += np.arange(edges.start, edges.stop)
-        for before, after in zip(old, new, strict=True):
-            before.take(sources, out=after[edges], mode="wrap")  # which, unlike "raise", needs no buffer
-        new[1][edges] = place_of.take(new[1][edges])
-
-    workers.map(copy, blocks(len(order), _BLOCK_ROWS))
-    return sparse.csr_array((new[0], new[1], row_starts), affinities.shape), new[2:]
+def reordered(graph: sparse.csr_array, order: np.ndarray, workers: Workers) -> sparse.csr_array:
+    """Return `graph[order][:, order]`."""
+    moved, place_of = graph[order], inverse(order)
+    workers.map(
+        lambda edges: np.copyto(edges, place_of.take(edges)), np.array_split(moved.indices, len(blocks(len(order))))
+    )
+    return sparse.csr_array((moved.data, moved.indices, moved.indptr), graph.shape)

@@ -41,8 +41,9 @@ def near_anchors(placed: np.ndarray, anchors: np.ndarray, landmarks: np.ndarray,
 def facing(positions: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Turn or mirror a map to match the rows of `targets` that are not NaN."""
     known = ~np.isnan(targets[:, 0])
-    ours, theirs = (side[known] - side[known].mean(axis=0, dtype=np.float64) for side in (positions, targets))
-    left, _, right = np.linalg.svd(np.einsum("ij,ik->jk", ours, theirs))
+    ours, theirs = (side.T.compress(known, axis=1).astype(np.float64) for side in (positions, targets))
+    ours, theirs = (side - side.mean(axis=1, keepdims=True) for side in (ours, theirs))
+    left, _, right = np.linalg.svd(np.einsum("ji,ki->jk", ours, theirs))
     return np.einsum("ij,jk->ik", positions, (left @ right).astype(np.float32), order="C")
 
 

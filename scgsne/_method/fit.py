@@ -94,4 +94,4 @@ def warn_if_collapsed(fit: Fit) -> None:
 
 
 def _width(fit: Fit) -> float:
-    return float(2 * fit.embedding.var(axis=0, ddof=1, dtype=np.float64).sum()) ** 0.5 / fit.model.unit
+    return Layout.of(fit.embedding).mean_squared_distance ** 0.5 / fit.model.unit

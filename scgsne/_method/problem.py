@@ -8,8 +8,8 @@ from scipy import sparse
 
 from .. import _regimes as regimes
 from .._fast.distances import squared_distances_to
-from .._fast.ordering import graph_order, inverse, reordered
-from .._fast.runtime.workers import Workers
+from .._fast.ordering import graph_order, inverse
+from .._fast.runtime.workers import Once, Workers
 from .._fast.sampling import random_pairs, stream
 from .inputs.affinities import average_along, joint_affinities, overlaps_of
 from .inputs.long_distances import LongDistances
@@ -53,7 +53,7 @@ class Problem:
     anchors: np.ndarray | None  # where an old map had each cell, or NaN
     sampled_pairs: tuple[np.ndarray, np.ndarray, np.ndarray]  # two cells, and their squared distance before denoising
     place_of: np.ndarray | None  # the row of each cell of the input, if the rows are in another order
-    order: np.ndarray | None = None  # the row of `long_distances` for each cell, if that has another order
+    order: np.ndarray  # for each row of the map, its row in `affinities` and `long_distances`
 
     @classmethod
     def build(cls, points: np.ndarray, graph: Graph, start: Start, settings: Settings, workers: Workers) -> Self:
@@ -66,14 +66,17 @@ class Problem:
             *pairs,
             squared_distances_to(points[pairs[0]].astype(np.float64), points, pairs[1][:, None])[:, 0],
         )
+        overlaps = Once(lambda: overlaps_of(affinities, workers) if settings.tension else None)
         if settings.denoise:
             points = points if settings.clip_quantile is None else without_wild_cells(points, workers)
             points = average_along(affinities, points, workers)  # a second pass leaves a third more specks
-        long_distances = LongDistances(points, Preparation.fit(points, settings, workers), workers)
+        find_distances = Once(lambda: LongDistances(points, Preparation.fit(points, settings, workers), workers))
+        workers.run([find_distances, overlaps])  # much of the first is serial
+        long_distances = find_distances()
         positions = start.place(long_distances, settings)
         return cls(
             affinities,
-            overlaps_of(affinities, workers) if settings.tension else None,
+            overlaps(),
             radii,
             long_distances,
             positions,
@@ -83,6 +86,7 @@ class Problem:
             start.anchors,
             sampled_pairs,
             None if order is None else inverse(order),
+            np.arange(len(points), dtype=np.int32),
         )
 
     def among(self, cells: np.ndarray, affinities: sparse.csr_array, workers: Workers) -> Self:
@@ -93,13 +97,12 @@ class Problem:
             overlaps=None if self.overlaps is None else overlaps_of(affinities, workers),
             long_distances=self.long_distances.among(cells),
             start=self.start[cells],
+            order=np.arange(len(cells), dtype=np.int32),
         )
 
-    def in_order(self, order: np.ndarray, workers: Workers) -> Self:
+    def in_order(self, order: np.ndarray) -> Self:
         """Return what the forces need, with cell `order[k]` as row k."""
-        per_edge = [] if self.overlaps is None else [self.overlaps]
-        affinities, per_edge = reordered(self.affinities, per_edge, order, inverse(order), workers)
-        return replace(self._of_rows(order), affinities=affinities, overlaps=next(iter(per_edge), None), order=order)
+        return replace(self._of_rows(order), order=order)
 
     def _of_rows(self, rows: np.ndarray) -> Self:
         radii, anchors = (None if values is None else values[rows] for values in (self.radii, self.anchors))

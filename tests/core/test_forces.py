@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numba
 import numpy as np
@@ -91,9 +92,8 @@ def test_lam_zero_has_the_cost_of_scikit_learns_tsne():
 def test_sparse_attraction_is_exact(real_map, workers):
     points, positions, _ = real_map
     p = oracle.affinities(points, 7, 14)
-    found = evaluate(
-        EdgePull(sparse.csr_array(p.astype(np.float32)), None, last_stage(exaggeration=1)), positions, workers
-    )
+    problem = SimpleNamespace(affinities=sparse.csr_array(p.astype(np.float32)), overlaps=None, order=np.arange(len(p)))
+    found = evaluate(EdgePull(problem, last_stage(exaggeration=1), workers), positions, workers)
     assert oracle.relative_error(found, oracle.forces(p, points, positions)["attraction"]) < 1e-5
 
 
@@ -135,12 +135,14 @@ def test_one_far_cell_cannot_blow_up_the_mesh(real_map, workers):
     assert max(CauchySolver(workers).solve(Layout.of(positions)).mesh.shape) <= 1152
 
 
-@pytest.mark.parametrize(("extent", "sources"), [(50, [0, 0, 2, 2]), (5, [0, 1, 2, 3])])
-def test_only_a_grown_map_uses_one_force_for_two_iterations(workers, extent, sources):
+@pytest.mark.parametrize(
+    ("extent", "turn", "sources"), [(50, 0, [0, 0, 2, 2]), (50, 1, [0, 1, 1, 3]), (5, 0, [0, 1, 2, 3])]
+)
+def test_only_a_grown_map_uses_one_force_for_two_iterations(workers, extent, turn, sources):
     maps = np.random.default_rng(0).uniform(0, extent, (4, 100, 2)).astype(np.float32)
-    force = EverySecondIteration(PullToCentre(1))
+    force = EverySecondIteration(MeshRepulsion(workers), turn)
     for iteration, source in enumerate(sources):
-        expected = evaluate(PullToCentre(1), maps[source], workers)
+        expected = evaluate(MeshRepulsion(workers), maps[source], workers)
         np.testing.assert_array_equal(evaluate(force, maps[iteration], workers, iteration=iteration), expected)
 
 
@@ -250,11 +252,13 @@ def test_global_repulsion_in_three_dimensions(real_3d_map, workers):
 
 
 @pytest.mark.parametrize("n_axes", [2, 3])
-def test_prefetching_on_a_large_map_changes_no_pull(n_axes):
+def test_prefetching_on_a_large_map_changes_no_pull(workers, n_axes):
     rng = np.random.default_rng(0)
     positions = rng.normal(size=(regimes.CACHED_CELLS + 1, n_axes)).astype(np.float32)
     affinities = sparse.random_array((100, 100), density=0.2, format="csr", dtype=np.float32, rng=rng)
-    force = EdgePull(affinities, rng.integers(256, size=affinities.nnz, dtype=np.uint8), last_stage(tension=1000))
+    overlaps = rng.integers(256, size=affinities.nnz, dtype=np.uint8)
+    problem = SimpleNamespace(affinities=affinities, overlaps=overlaps, order=np.arange(100))
+    force = EdgePull(problem, last_stage(tension=1000), workers)
     few, found = Layout.of(positions[:100]), []
     for layout in (few, replace(few, positions=positions)):
         pulls, (task,) = force._walk(layout)
@@ -279,7 +283,7 @@ def test_all_fast_forces_together_are_the_exact_ones_at_full_tension(workers, n_
         )
         for weight in (stage.tension, 0)
     )
-    fast = evaluate(forces_of(problem.in_order(order, workers), stage, workers), positions[order], workers, floor)
+    fast = evaluate(forces_of(problem.in_order(order), stage, workers), positions[order], workers, floor)
     assert oracle.relative_error(slack, exact) > 0.1
     assert oracle.relative_error(fast, exact[order]) < 0.05
 

@@ -4,6 +4,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.preprocessing import normalize
 
+from scgsne._fast.lanes import Lanes
 from scgsne._fast.neighbors.index import NeighborIndex
 from scgsne._fast.ordering import reordered, spatial_order, stable_order
 from scgsne._method.inputs.affinities import calibrate, evened, joint_affinities
@@ -131,10 +132,21 @@ def test_reordering_affinities(workers):
     neighbors = find_neighbors(clusters(5000), Settings(), workers)
     affinities, order = joint_affinities(neighbors, workers), np.random.default_rng(0).permutation(5000)
     assert abs(joint_affinities(neighbors, workers, order) - affinities[order][:, order]).max() < 1e-10
-    overlaps = (affinities.indices % 251).astype(np.uint8)
-    moved, (moved_overlaps,) = reordered(affinities, [overlaps], order, np.argsort(order), workers)
-    np.testing.assert_array_equal(moved_overlaps, order[moved.indices] % 251)
-    assert (moved != affinities[order][:, order]).nnz == 0
+    assert (reordered(affinities, order, workers) != affinities[order][:, order]).nnz == 0
+
+
+@pytest.mark.parametrize("n_cells", [3, 8, 1029, 5000])
+def test_lanes_hold_each_edge_once(workers, n_cells):
+    rng = np.random.default_rng(0)
+    is_edge = rng.random((n_cells, n_cells)) < 30 * rng.random((n_cells, 1)) ** 3 / min(n_cells, 500)
+    graph, order = sparse.csr_array(is_edge * rng.uniform(1, 2, is_edge.shape).astype("f4")), rng.permutation(n_cells)
+    cells, starts, by_edge, groups = Lanes.of(graph, (100 * graph.data).astype(np.uint8), order, workers)
+    neighbors, weights, levels = (entries[: starts[-1]] for entries in by_edge)
+    owners = np.repeat(cells.reshape(-1, 8), np.diff(starts) // 8, axis=0).ravel()
+    assert (sparse.csr_array((weights, (owners, neighbors)), graph.shape) != graph[order][:, order]).nnz == 0
+    np.testing.assert_array_equal(levels, (100 * weights).astype(np.uint8))
+    np.testing.assert_array_equal(neighbors[weights == 0], owners[weights == 0])
+    assert [group for some in groups for group in range(some.start, some.stop)] == list(range(len(starts) - 1))
 
 
 def test_quick_sorts_agree_with_numpy(workers):

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 
 from scgsne._fast.runtime.jit import kernel
-from scgsne._fast.runtime.simd import between, eight, four, load_eight, load_four, store, take_rows, total
+from scgsne._fast.runtime.simd import eight, four, load_eight, load_four, store, take_rows, total
 
 
-def sums(points, like, indices, weights, levels, start, first, last):
+def sums(points, like, indices, weights, levels, start):
     x, y, z = take_rows(points, indices, start, like)
-    kept = between(load_eight(weights, start), first, last)
+    kept = load_eight(weights, start)
     ratio = (x - eight(3)) / (load_eight(levels, start) + eight(1))
     return total(kept * ratio), total(kept * y), total(kept * z)
 
@@ -16,16 +16,16 @@ def sums(points, like, indices, weights, levels, start, first, last):
 compiled = kernel(sums)
 
 
-@pytest.mark.parametrize(("start", "first", "last"), [(0, 0, 8), (3, 0, 50), (12, 5, 8), (7, 2, 3), (1, 4, 4)])
+@pytest.mark.parametrize("start", [0, 3, 12])
 @pytest.mark.parametrize("n_axes", [2, 3])
-def test_eight_lanes_agree_with_numpy(start, first, last, n_axes):
+def test_eight_lanes_agree_with_numpy(start, n_axes):
     rng = np.random.default_rng(0)
     points, weights = rng.normal(size=(9, n_axes)).astype(np.float32), rng.random(20, np.float32)
     indices, levels = rng.integers(9, size=20, dtype=np.uint32), rng.integers(256, size=20, dtype=np.uint8)
-    kept = np.arange(start, start + 8)[first:last]
+    kept = np.arange(start, start + 8)
     x, y, z = np.pad(points, ((0, 0), (0, 3 - n_axes)))[indices[kept]].T
     expected = [weights[kept] @ values for values in ((x - 3) / (levels[kept] + 1.0), y, z)]
-    found = compiled(points, (0,) * n_axes, indices, weights, levels, start, first, last)
+    found = compiled(points, (0,) * n_axes, indices, weights, levels, start)
     np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..layout import Layout
 from ..runtime.jit import kernel
 from ..runtime.simd import four, load_four, store, total
-from ..runtime.workers import Workers
+from ..runtime.workers import Workers, iteration_blocks
 from .convolution import Convolution
 from .grid import Mesh, locate, spline, spline_slope
 
@@ -25,9 +25,11 @@ class Potential:
     ripple: float  # how much more a cell feels of its own charge on a node than between two
     normalizer: float  # Z: Σ_i φ(y_i) less each cell's own part
 
-    def add_slope(self, cells: np.ndarray, strength: float, gradient: np.ndarray) -> None:
-        """Add strength · ∇φ at cells whose own charges are in the field."""
-        _push(cells, self.potential, self.mesh.frame, self.ripple, strength, gradient)
+    def slopes(self, cells: np.ndarray, strength: float, workers: Workers) -> np.ndarray:
+        """Return strength · ∇φ at cells whose own charges are in the field."""
+        slopes, field = np.empty_like(cells), (self.potential, self.mesh.frame, self.ripple, strength)
+        workers.map(lambda rows: _push(cells[rows], *field, slopes[rows]), iteration_blocks(len(cells)))
+        return slopes
 
 
 class CauchySolver:
@@ -86,7 +88,7 @@ def _spread(positions: np.ndarray, frame: np.ndarray, band: tuple[int, int], cha
 
 @kernel
 def _push(
-    cells: np.ndarray, potential: np.ndarray, frame: np.ndarray, ripple: float, strength: float, gradient: np.ndarray
+    cells: np.ndarray, potential: np.ndarray, frame: np.ndarray, ripple: float, strength: float, found: np.ndarray
 ) -> None:
     # A cell's own potential is close to c − 16 ripple t² (1 − t)² along each axis. The force that this gives,
     # which would pin cells between the nodes, is taken off.
@@ -101,5 +103,5 @@ def _push(
             nodes = load_four(potential, (row + a, column))
             values, slopes = four(down[a]) * nodes + values, four(down_slope[a]) * nodes + slopes
         g0, g1 = total(slopes * spline(t1)) * frame[2], total(values * spline_slope(t1)) * frame[2]
-        gradient[i, 0] += np.float32(strength) * (g0 + own * t0 * (one - t0) * (one - t0 - t0))
-        gradient[i, 1] += np.float32(strength) * (g1 + own * t1 * (one - t1) * (one - t1 - t1))
+        found[i, 0] = np.float32(strength) * (g0 + own * t0 * (one - t0) * (one - t0 - t0))
+        found[i, 1] = np.float32(strength) * (g1 + own * t1 * (one - t1) * (one - t1 - t1))

@@ -16,10 +16,10 @@ _OWN, _OWN_RIPPLE = 0.4794, 0.0399  # the sum of a spline's squared weights: its
 _MOST_NODES = {2: 1500, 3: 150}  # a side. Only a far-flung map would need more, and gets a wider Gaussian
 
 
-def log_crowding(layout: Layout, width: float, workers: Workers) -> tuple[float, np.ndarray]:
-    """Return the logarithm of the sum at σ = `width`, and its slope for each cell."""
+def log_crowding(layout: Layout, width: float, workers: Workers, weight: float = 1) -> tuple[float, np.ndarray]:
+    """Return the logarithm of the sum at σ = `width`, and `weight` times its slope for each cell."""
     positions, n_axes = layout.positions, layout.positions.shape[1]
-    spacing, slopes = max(1.5**0.5 * width, layout.extent / _MOST_NODES[n_axes]), np.zeros_like(positions)
+    spacing = max(1.5**0.5 * width, layout.extent / _MOST_NODES[n_axes])
     if n_axes == 2:
         mesh = Mesh.over(layout.lower, layout.upper, spacing)
         charges = charges_on(mesh, positions, workers)
@@ -28,14 +28,14 @@ def log_crowding(layout: Layout, width: float, workers: Workers) -> tuple[float,
         charges = np.zeros(((layout.upper - layout.lower) / spacing).astype(int) + MARGIN_NODES + 1, np.float32)
         _spread_in_space(positions, frame, charges.shape, charges.reshape(-1))
     squares = float(np.einsum("ij,ij->i", *[charges.reshape(len(charges), -1)] * 2).sum(dtype=np.float64))
-
-    def push(rows: slice) -> None:
-        if n_axes == 2:
-            Potential(mesh, charges, _OWN * _OWN_RIPPLE, squares).add_slope(positions[rows], 2 / squares, slopes[rows])
-        else:
-            _push_in_space(positions[rows], frame, charges.shape, charges.reshape(-1), 2 / squares, slopes[rows])
-
-    workers.map(push, iteration_blocks(len(positions)))
+    strength = 2 * weight / squares
+    if n_axes == 2:
+        slopes = Potential(mesh, charges, _OWN * _OWN_RIPPLE, squares).slopes(positions, strength, workers)
+    else:
+        slopes, grid = np.empty_like(positions), (frame, charges.shape, charges.reshape(-1))
+        workers.map(
+            lambda rows: _push_in_space(positions[rows], *grid, strength, slopes[rows]), iteration_blocks(len(slopes))
+        )
     return float(np.log(squares / _OWN**n_axes)), slopes
 
 

@@ -26,7 +26,9 @@ class Lists:
         # Ties go to the cell that a search meets first, which must not be the one in the lowest row.
         shuffle = stream(0, "ties").permutation(len(points)).astype(np.int32)
         sample = workers.take(self.parted, shuffle[: n_lists * _TRAINING_CELLS_PER_LIST])
-        self.centres = _train_centres(sample, n_lists, workers)
+        centres = _train_centres(sample, n_lists, workers)
+        # Lists that are searched in turn then share most of their visitors, which stay in the cache.
+        self.centres = centres[stable_order(nearest_centres(centres[::_CENTRES_PER_HUB], centres, workers)[:, 0])]
         self.near = nearest_centres(self.centres, self.parted, workers, min(n_near, len(self.centres)))
         # The members of list k are `order[firsts[k] : firsts[k + 1]]`.
         by_list, self.firsts = grouped(self.near[shuffle, 0], len(self.centres))

@@ -5,17 +5,15 @@ It takes |x − y|² as |x|² + |y|² − 2 x·y, which in float32 loses the dig
 
 import numpy as np
 
-from ..runtime.jit import kernel
-from .widening import Rows, insert
+from .widening import Rows
 
 PRODUCT_SIZE = 2**18  # entries, which stay in L2
-_GROUPS_PER_NEIGHBOR = 4
 
 
 def with_norms(points: np.ndarray, dtype: type = np.float64) -> np.ndarray:
     """Return a row a cell: x, |x|² and 1."""
-    cells = np.ones((len(points), points.shape[1] + 2), dtype)
-    cells[:, :-2] = points
+    cells = np.empty((len(points), points.shape[1] + 2), dtype)
+    cells[:, :-2], cells[:, -1] = points, 1
     np.einsum("ij,ij->i", cells[:, :-2], cells[:, :-2], out=cells[:, -2])
     return cells
 
@@ -31,24 +29,12 @@ def nearest_of(queries: np.ndarray | slice, cells: np.ndarray, count: int) -> Ro
     if count == 1:
         found = lengths.argmin(axis=1, keepdims=True)
         return found, np.maximum(np.take_along_axis(lengths, found, axis=1), 0)
-    lengths = lengths.astype(np.float32, copy=False)  # so that `_select` is compiled once
-    # So many groups of cells each hold one within this bound. It rules out nearly all others, twice as fast as a heap.
-    size = max(1, len(cells) // (_GROUPS_PER_NEIGHBOR * count))
-    minima = lengths[:, : len(cells) // size * size].reshape(len(own), size, -1).min(axis=1)
-    minima.partition(last := min(count, len(cells)) - 1, axis=1)
-    found, least = np.zeros((len(own), count), np.int32), np.full((len(own), count), np.inf, np.float32)
-    _select(lengths, minima[:, last].copy(), np.empty(len(cells), np.uint32), found, least)
-    return found, np.maximum(least, 0)
-
-
-@kernel
-def _select(lengths: np.ndarray, bounds: np.ndarray, within: np.ndarray, found: np.ndarray, least: np.ndarray) -> None:
-    for i in range(len(lengths)):
-        count, bound = np.uint64(0), bounds[i]
-        for j in range(lengths.shape[1]):
-            within[count] = j
-            count += np.uint64(lengths[i, j] <= bound)
-        for k in range(count):
-            length = lengths[i, within[k]]
-            if length < least[i, -1]:
-                insert(found, least, i, np.int64(within[k]), length)
+    if count > len(cells):
+        lengths = np.pad(lengths, ((0, 0), (0, count - len(cells))), constant_values=np.inf)
+    # A length's last bits give way to its column, since NumPy selects integers far quicker than it finds their places.
+    keys, mask = lengths.view(f"i{lengths.itemsize}"), 2 ** (len(cells) - 1).bit_length() - 1
+    keys &= ~mask
+    keys[:, : len(cells)] |= np.arange(len(cells), dtype=keys.dtype)
+    keys.partition(count - 1, axis=1)
+    nearest = np.sort(keys[:, :count], axis=1)
+    return nearest & mask, np.maximum((nearest & ~mask).view(lengths.dtype), 0)

@@ -86,19 +86,6 @@ def store(typing_context: Any, array: Any, place: Any, vector: Any) -> _Generate
 
 
 @_operation
-def between(typing_context: Any, vector: Any, first: Any, last: Any) -> _Generated:
-    """Keep the lanes from `first` up to, but not including, `last`, and set the others to 0."""
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: list[Any]) -> Any:
-        first, last = (_pack(builder, [bound] * vector.count) for bound in values[1:])
-        lanes = _integers(range(vector.count))
-        is_kept = builder.and_(builder.icmp_signed(">=", lanes, first), builder.icmp_signed("<", lanes, last))
-        return builder.select(is_kept, values[0], _floats(vector.count)(None))
-
-    return vector(vector, types.int32, types.int32), generate
-
-
-@_operation
 def take_rows(typing_context: Any, matrix: Any, indices: Any, start: Any, like: Any) -> _Generated:
     """Return three columns of `matrix[indices[start : start + 8]]`, the last of them 0 if there are only two.
 

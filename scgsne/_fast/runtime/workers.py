@@ -25,6 +25,7 @@ from ..._errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Task = Callable[[], object]
+Outcome = BaseException | Task | None  # of one item: an error, or nothing. A task is a request for help instead
 
 BLOCK_ROWS = 4096
 _blas_lock = threading.Lock()
@@ -56,8 +57,7 @@ def blocks(total: int, size: int = BLOCK_ROWS) -> list[slice]:
 
 def iteration_blocks(n_cells: int) -> list[slice]:
     """Blocks for work repeated at each iteration: few, since every call hands the GIL over, yet inside L2."""
-    count = 1 if n_cells <= 2**13 else 2 if n_cells <= 2**15 else 4
-    return blocks(n_cells, min(n_cells // count + 1, 2**15))
+    return blocks(n_cells, 2**15 if n_cells <= 2**15 else min(n_cells // 4 + 1, 2**15))
 
 
 @contextmanager
@@ -92,6 +92,7 @@ class Workers:
     def __init__(self, n_jobs: int | None = 1) -> None:
         self.count = resolve_n_jobs(n_jobs)
         self._requests: SimpleQueue[Task | None] = SimpleQueue()
+        self._caller: SimpleQueue[Outcome] | None = None  # where the outermost `map` waits
         self._helpers = [
             threading.Thread(target=self._serve, name="scgsne", daemon=True) for _ in range(self.count - 1)
         ]
@@ -113,13 +114,13 @@ class Workers:
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run `task` on each item and return the results in order. An error or Ctrl-C drops what has not begun.
 
-        A task may call `map` again: it gets whichever helpers are idle, and never waits for a busy one.
+        A task may call `map` again: it gets whichever threads are idle, and never waits for a busy one.
         """
         if self.count == 1 or len(items) == 1:
             return [task(item) for item in items]
         results: list[Any] = [None] * len(items)
         waiting = list(reversed(range(len(items))))
-        outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        outcomes: SimpleQueue[Outcome] = SimpleQueue()
 
         def work() -> None:
             try:
@@ -130,15 +131,22 @@ class Workers:
                 waiting.clear()
                 outcomes.put(error)
 
-        for _ in range(min(self.count, len(items)) - 1):
-            self._requests.put(work)
+        if caller := self._caller:
+            caller.put(work)
         try:
+            self._caller = caller or outcomes
+            for _ in range(min(self.count, len(items)) - 1):
+                self._requests.put(work)
             work()
             for _ in items:
-                if (error := outcomes.get()) is not None:
-                    raise error
+                while callable(outcome := outcomes.get()):
+                    outcome()
+                if outcome is not None:
+                    raise outcome
         finally:
             waiting.clear()
+            if not caller:
+                self._caller = None
         return results
 
     def take(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -151,6 +159,9 @@ class Workers:
         while (request := self._requests.get()) is not None:
             request()
             del request  # and its arrays, while this thread waits
+
+
+ALONE = Workers(1)
 
 
 def _pop(waiting: list[int]) -> int | None:

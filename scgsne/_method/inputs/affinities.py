@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from ... import _regimes as regimes
-from ..._fast.ordering import inverse, reordered
+from ..._fast.ordering import reordered
 from ..._fast.runtime.jit import kernel
 from ..._fast.runtime.workers import BLOCK_ROWS, Workers, blocks
 from .neighbors import Neighbors
@@ -27,7 +27,7 @@ def joint_affinities(neighbors: Neighbors, workers: Workers, order: np.ndarray |
     """Return (p_j|i + p_i|j), scaled to sum to 1. With an `order`, cell `order[k]` is row and column k."""
     conditional = _conditional(neighbors, workers) if neighbors.weights is None else normalize(neighbors.weights, "l1")
     if order is not None:  # before the sum, which has more edges and is quicker when they stay near the diagonal
-        conditional = reordered(conditional, [], order, inverse(order), workers)[0]
+        conditional = reordered(conditional, order, workers)
     n_cells = conditional.shape[0]
     # Each block scans all edges, so there are as few as the threads and the memory allow. The cuts change no sum.
     n_blocks = min(16, workers.count * (1 + n_cells // (workers.count * _JOINED_CELLS)))
@@ -84,7 +84,7 @@ def _conditional(neighbors: Neighbors, workers: Workers) -> sparse.csr_array:
     weights = np.empty((n_cells, width), np.float32)
     workers.map(
         lambda rows: calibrate(neighbors.squared_distances[rows], neighbors.perplexity, weights[rows]),
-        blocks(n_cells, 2**16 // width),
+        blocks(n_cells, 2**17 // width),
     )
     row_starts = np.arange(n_cells + 1, dtype=sparse.get_index_dtype(maxval=2 * weights.size)) * width
     return sparse.csr_array((weights.ravel(), neighbors.indices.ravel(), row_starts), (n_cells, n_cells))
@@ -105,7 +105,8 @@ def _fit_precision(gaps: np.ndarray, is_edge: np.ndarray, entropy: float) -> np.
     """Newton's method on the logarithm of each row's precision, kept inside a shrinking bracket."""
     count, _, variance = _moments(gaps, is_edge.astype(np.float32))
     guesses = 0.5 * np.log(2 * np.maximum(np.log(count) - entropy, 0.1) / np.maximum(variance, 1e-30))  # if Gaussian
-    rows = np.flatnonzero(variance > 0)
+    guesses[np.log(count) <= entropy] = -np.inf  # too few neighbours, which then weigh alike
+    rows = np.flatnonzero((variance > 0) & (guesses > -np.inf))
     guess, low, high = guesses[rows], guesses[rows] - 30, np.full(len(rows), _MOST_LOG_PRECISION)
     for _ in range(100):
         scaled = gaps[rows] * np.exp(guess).astype(np.float32)[:, None]

@@ -73,11 +73,13 @@ def without_wild_cells(points: np.ndarray, workers: Workers) -> np.ndarray:
 
 
 def _medians(columns: np.ndarray) -> np.ndarray:
-    return np.median(columns.T.astype(np.float64, order="C"), axis=1, overwrite_input=True)
+    """A sort is several times quicker than `np.median`, whose selection has no SIMD."""
+    ordered = np.sort(np.ascontiguousarray(columns.T))
+    return ordered[:, [(len(columns) - 1) // 2, len(columns) // 2]].mean(axis=1, dtype=np.float64)
 
 
 def _lengths(offsets: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.square(offsets).sum(axis=1))
+    return np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
 
 
 def _clip(offsets: np.ndarray, radius: float) -> np.ndarray:

@@ -35,7 +35,7 @@ def descend(
     """Return the positions and the floor after one stage, during which near cells lie near in memory too."""
     order = np.arange(len(start)) if stage.sums == "all pairs" else spatial_order(start, workers)
     place_of = inverse(order)
-    forces = forces_of(problem if stage.sums == "all pairs" else problem.in_order(order, workers), stage, workers)
+    forces = forces_of(problem.in_order(order), stage, workers)
     layout, floor = Layout.of(workers.take(start, order)), floor.renumbered(place_of)
     moved = np.empty_like(start)  # a second buffer, since other blocks still read the first
     velocity, gains = np.zeros_like(start), np.ones_like(start)

@@ -7,27 +7,26 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from ... import _regimes as regimes
 from ..._fast.distances import squared_pair_distances
+from ..._fast.lanes import EDGES_AHEAD, Lanes
 from ..._fast.layout import Layout
 from ..._fast.runtime.jit import kernel
-from ..._fast.runtime.simd import LANES, between, eight, load_eight, prefetch, take_rows, total
+from ..._fast.runtime.simd import LANES, eight, load_eight, prefetch, take_rows, total
 from ..._fast.runtime.workers import Once, Workers, blocks
-from ..inputs.affinities import Edges, edges_of, rows_of
+from ..inputs.affinities import rows_of
 from ..problem import Problem
 from ..recipe import Stage
 from .tension import Tension, on_edges
 from .term import Costs, Field, FixedMap, Force, Iteration, NewCells, Term, Work, add_scaled
 
-_BLOCK_EDGES, _EDGES_AHEAD = 2**18, 128
 _CACHED_CELLS = regimes.CACHED_CELLS
 
 
 class Attraction(Term):
     def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force:
-        return EdgePull(problem.affinities, problem.overlaps, stage)
+        return EdgePull(problem, stage, workers)
 
     def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
         layout, workers = fixed.layout, fixed.workers
@@ -41,7 +40,7 @@ class Attraction(Term):
         return {
             "local": (1.0, constant + stretch),
             "exaggeration": (stage.exaggeration - 1, stretch),
-            "tension": EdgePull(problem.affinities, problem.overlaps, stage).tension(layout, workers),
+            "tension": EdgePull(problem, stage, workers).tension(layout, workers),
         }
 
     def field(self, fixed: FixedMap) -> Field:
@@ -49,12 +48,10 @@ class Attraction(Term):
 
 
 class EdgePull:
-    def __init__(self, affinities: sparse.csr_array, overlaps: np.ndarray | None, stage: Stage) -> None:
-        row_starts, neighbors, weights = edges_of(affinities)
-        self._edges = row_starts, _filled_up(neighbors), _filled_up(weights)
-        self._overlaps = _filled_up(overlaps) if overlaps is not None and stage.tension else None
-        self._exaggeration, self._tension = stage.exaggeration, Tension(stage, affinities.nnz)
-        self._blocks = blocks(affinities.shape[0], _BLOCK_EDGES * affinities.shape[0] // affinities.nnz)
+    def __init__(self, problem: Problem, stage: Stage, workers: Workers) -> None:
+        overlaps = problem.overlaps if stage.tension and problem.overlaps is not None else np.empty(0, np.uint8)
+        self._lanes, self._is_tense = Lanes.of(problem.affinities, overlaps, problem.order, workers), len(overlaps) > 0
+        self._exaggeration, self._tension = stage.exaggeration, Tension(stage, problem.affinities.nnz)
 
     def at(self, now: Iteration) -> Work:
         layout = now.layout
@@ -63,7 +60,7 @@ class EdgePull:
 
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             add_scaled(gradient, 4 * self._exaggeration, pulls[0, rows])
-            if self._overlaps is not None:
+            if self._is_tense:
                 stiffness, outward, _ = constants()
                 add_scaled(gradient, 4 * stiffness, pulls[1, rows])
                 add_scaled(gradient, -4 * stiffness * outward, layout.positions[rows], layout.centre)
@@ -76,57 +73,51 @@ class EdgePull:
     def _walk(self, layout: Layout) -> tuple[np.ndarray, list[Once[tuple[float, float]]]]:
         """Return an array for each cell's attraction and tension's pull F, and the tasks that fill it."""
         pulls = np.empty((2, *layout.positions.shape), np.float32)
-        pull = partial(_pull, layout.positions, layout.centre, self._edges, self._overlaps, self._tension.shape(layout))
-        return pulls, [Once(partial(pull, rows.start, rows.stop, pulls)) for rows in self._blocks]
-
-
-def _filled_up(by_edge: np.ndarray) -> np.ndarray:
-    """The kernel reads eight edges at a time, and a handful of cells can have fewer."""
-    return by_edge if len(by_edge) >= LANES else np.resize(by_edge, LANES)
+        (cells, starts, by_edge, groups), shape = self._lanes, self._tension.shape(layout)
+        pull = partial(_pull, layout.positions, layout.centre, cells, starts, *by_edge, shape)
+        return pulls, [Once(partial(pull, some.start, some.stop, pulls)) for some in groups]
 
 
 @kernel
 def _pull(
     positions: np.ndarray,
     axes: tuple[Any, ...],
-    edges: Edges,
-    overlaps: Any,
+    cells: np.ndarray,
+    starts: np.ndarray,
+    neighbors: np.ndarray,
+    weights: np.ndarray,
+    levels: np.ndarray,
     shape: tuple[float, ...],
     first: int,
     stop: int,
     pulls: np.ndarray,
 ) -> tuple[float, float]:
     """Return m T, and the sum over the edges of F's pull times their length. Only the length of `axes` counts."""
-    row_starts, neighbors, weights = edges
+    x0, x1, x2 = take_rows(positions, neighbors, starts[first], axes)  # always a step ahead of the arithmetic
     stretch = work = eight(0)
-    latest = len(weights) - LANES  # at which eight edges can begin
-    for i in range(first, stop):
-        y0, y1, y2 = eight(positions[i, 0]), eight(positions[i, 1]), eight(positions[i, len(axes) - 1])
+    for group in range(first, stop):
+        y0, y1, y2 = take_rows(positions, cells, LANES * group, axes)
         a0 = a1 = a2 = f0 = f1 = f2 = eight(0)
-        last = np.int64(row_starts[i + 1])
-        for edge in range(np.int64(row_starts[i]), last, LANES):
+        for edge in range(starts[group], starts[group + 1], LANES):
             if len(positions) > _CACHED_CELLS:  # at a million cells, waiting for neighbours took half of the time
-                ahead = edge + _EDGES_AHEAD if edge + _EDGES_AHEAD < latest else latest
                 for lane in range(LANES):
-                    prefetch(positions, len(axes) * neighbors[np.uint64(ahead + lane)])
-            start = edge if edge < latest else latest
-            x0, x1, x2 = take_rows(positions, neighbors, start, axes)
+                    prefetch(positions, len(axes) * neighbors[np.uint64(edge + EDGES_AHEAD + lane)])
             d0, d1, d2 = y0 - x0, y1 - x1, y2 - x2
+            x0, x1, x2 = take_rows(positions, neighbors, edge + LANES, axes)
             squared = d0 * d0 + d1 * d1
             if len(axes) == 3:
                 squared = squared + d2 * d2
-            p = between(load_eight(weights, start), edge - start, last - start)
-            attraction = p / (eight(1) + squared)
+            attraction = load_eight(weights, edge) / (eight(1) + squared)
             a0, a1, a2 = a0 + attraction * d0, a1 + attraction * d1, a2 + attraction * d2
-            if overlaps is not None:
-                levels = between(load_eight(overlaps, start), edge - start, last - start)
-                weight, pull = on_edges(levels, squared, shape)
+            if len(levels):
+                weight, pull = on_edges(load_eight(levels, edge), squared, shape)
                 f0, f1, f2 = f0 + pull * d0, f1 + pull * d1, f2 + pull * d2
                 stretch, work = stretch + weight * squared, work + pull * squared
-        pulls[0, i, 0], pulls[0, i, 1] = total(a0), total(a1)
-        pulls[1, i, 0], pulls[1, i, 1] = total(f0), total(f1)
-        if len(axes) == 3:
-            pulls[0, i, 2], pulls[1, i, 2] = total(a2), total(f2)
+        for lane in range(LANES):
+            i = cells[np.uint64(LANES * group + lane)]
+            pulls[0, i, 0], pulls[0, i, 1], pulls[1, i, 0], pulls[1, i, 1] = a0[lane], a1[lane], f0[lane], f1[lane]
+            if len(axes) == 3:
+                pulls[0, i, 2], pulls[1, i, 2] = a2[lane], f2[lane]
     return float(total(stretch)), float(total(work))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._fast.layout import Layout
+from ..._fast.ordering import reordered
 from ..._fast.runtime.jit import inline, kernel
 from ..._fast.runtime.workers import Once, Workers, blocks
 from ..inputs.affinities import Edges, edges_of
@@ -25,7 +26,7 @@ class Density(Term):
     def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force | None:
         if problem.radii is None or not stage.density:
             return None
-        return Radii(problem.affinities, problem.radii, stage.density, workers)
+        return Radii(reordered(problem.affinities, problem.order, workers), problem.radii, stage.density, workers)
 
     def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
         if problem.radii is None:

@@ -11,7 +11,7 @@ from ..._fast.mesh.channels import gather_channels, spread_channels
 from ..._fast.mesh.convolution import Convolution
 from ..._fast.mesh.grid import MARGIN_NODES, Mesh
 from ..._fast.runtime.jit import kernel
-from ..._fast.runtime.workers import Once, Workers, blocks, iteration_blocks
+from ..._fast.runtime.workers import Workers, blocks, iteration_blocks
 from ..._fast.sampling import random_pairs, stream
 from ..._fast.tree.sums import lump, sum_lumps
 from ..inputs.long_distances import LongDistances, receivers_of
@@ -56,12 +56,11 @@ class GlobalRepulsion(Term):
             return None
         if stage.sums == "all pairs":
             return ExactGlobalRepulsion(stage.lam, problem.long_distances.weight_matrix(workers))
-        order = np.arange(stage.n_cells) if problem.order is None else problem.order
-        return FastGlobalRepulsion(problem.long_distances, order, stage, workers)
+        return FastGlobalRepulsion(problem.long_distances, problem.order, stage, workers)
 
     def field(self, fixed: FixedMap) -> Field:
         layout, model = fixed.layout, fixed.model
-        sums = _solve(layout, fixed.charges.__getitem__, model.floor, _NODES_FOR_NEW_CELLS, fixed.workers)
+        sums = _solve(layout, fixed.charges, model.floor, _NODES_FOR_NEW_CELLS, fixed.workers)
         return partial(
             _on_new_cells, sums, np.float32(-2 * model.lam * model.ease * len(layout.positions) / layout.n_pairs)
         )
@@ -105,7 +104,7 @@ class FastGlobalRepulsion:
         """Row k of the map is cell `order[k]` of `long_distances`."""
         self._lam, self._learning_rate, self._refresh = stage.lam, stage.learning_rate, stage.global_refresh
         self._nodes, self._workers = nodes, workers
-        self._long_distances, self._order = long_distances, order
+        self._charges, self._preparation = workers.take(long_distances.charges, order), long_distances.preparation
         # What the last refresh found.
         self._sums = np.empty((0, 0), np.float32)
         self._refreshed_at, self._push_at_refresh = -self._refresh, 1.0
@@ -125,33 +124,25 @@ class FastGlobalRepulsion:
         def add_to(gradient: np.ndarray, rows: slice) -> None:
             add_scaled(gradient, -float(strength), self._sums[rows])
 
-        if not is_stale:
-            return Work([], add_to)
-        self._sums = np.empty_like(layout.positions)
-        solve = Once(lambda: _solve(layout, self._charges, floor, self._nodes, self._workers))
+        return Work([partial(self._find_sums, layout, floor)] if is_stale else [], add_to)
 
-        def refresh_and_add_to(gradient: np.ndarray, rows: slice) -> None:
-            receivers = receivers_of(self._charges(rows), self._long_distances.preparation)
-            self._sums[rows] = solve()(layout.positions[rows], receivers)
-            add_to(gradient, rows)
+    def _find_sums(self, layout: Layout, floor: float) -> None:
+        sums_at = _solve(layout, self._charges, floor, self._nodes, self._workers)
 
-        return Work([solve], refresh_and_add_to)
+        def of_rows(rows: slice) -> np.ndarray:
+            return sums_at(layout.positions[rows], receivers_of(self._charges[rows], self._preparation))
 
-    def _charges(self, rows: slice) -> np.ndarray:
-        """Fetched at each refresh, since V and U in the map's order would be a tenth of a run's memory."""
-        return self._long_distances.charges.take(self._order[rows], axis=0)
+        self._sums = np.concatenate(self._workers.map(of_rows, blocks(len(layout.positions), 2**13)))
 
 
-def _solve(
-    layout: Layout, charges_of: Callable[[slice], np.ndarray], floor: float, nodes: int, workers: Workers
-) -> Sums:
+def _solve(layout: Layout, charges: np.ndarray, floor: float, nodes: int, workers: Workers) -> Sums:
     """In two dimensions, Φ is found on a mesh of at most `nodes` a side over the layout's bounds."""
     if layout.positions.shape[1] == 3:
-        return partial(sum_lumps, lump(layout, charges_of(slice(None)), floor))
+        return partial(sum_lumps, lump(layout, charges, floor))
     extent = layout.extent
     mesh = Mesh.over(layout.lower, layout.upper, extent / (nodes - MARGIN_NODES))
     parts = workers.map(
-        lambda rows: spread_channels(layout.positions[rows], charges_of(rows), mesh.frame, mesh.shape),
+        lambda rows: spread_channels(layout.positions[rows], charges[rows], mesh.frame, mesh.shape),
         iteration_blocks(len(layout.positions)),
     )
     # Only the slope counts, so a constant is taken off to leave float32 its digits.

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._fast.layout import Layout
 from ..._fast.mesh.crowding import log_crowding
-from ..._fast.runtime.workers import Once, Workers
+from ..._fast.runtime.workers import Workers
 from ..problem import Problem
 from ..recipe import Stage
 from .repulsion import EverySecondIteration
@@ -25,7 +25,7 @@ class Pressure(Term):
     def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force | None:
         if not stage.pressure:
             return None
-        return EverySecondIteration(Push(stage, workers)) if stage.repulsion_refresh == 2 else Push(stage, workers)
+        return EverySecondIteration(Push(stage, workers), 1) if stage.repulsion_refresh == 2 else Push(stage, workers)
 
     def costs(self, problem: Problem, stage: Stage, fixed: FixedMap) -> Costs:
         if not stage.pressure:
@@ -42,21 +42,14 @@ class Push:
         stage, layout, width = self._stage, now.layout, _width(self._stage, now.layout)
         weight = min(stage.pressure, _MOST_STIFFNESS * stage.n_cells * width**2 / stage.learning_rate)
 
-        def solve() -> tuple[np.ndarray, float]:
-            slopes = log_crowding(layout, width, self._workers)[1]
-            offsets = np.zeros_like(slopes)
+        def solve() -> np.ndarray:
+            slopes, offsets = log_crowding(layout, width, self._workers, weight)[1], np.zeros_like(layout.positions)
             add_scaled(offsets, 1, layout.positions, layout.centre)
             work = float(np.einsum("i,i->", slopes.reshape(-1), offsets.reshape(-1)))
-            return slopes, 2 * work / ((stage.n_cells - 1) * (width / stage.dot) ** 2)
+            add_scaled(slopes, -2 * work / ((stage.n_cells - 1) * (width / stage.dot) ** 2), offsets)
+            return slopes
 
-        solved = Once(solve)
-
-        def add_to(gradient: np.ndarray, rows: slice) -> None:
-            slopes, radial = solved()
-            add_scaled(gradient, weight, slopes[rows])
-            add_scaled(gradient, -weight * radial, layout.positions[rows], layout.centre)
-
-        return Work([solved], add_to)
+        return Work.of(solve)
 
 
 def _width(stage: Stage, layout: Layout) -> float:

@@ -10,14 +10,14 @@ from ... import _regimes as regimes
 from ..._fast.layout import Layout
 from ..._fast.mesh.cauchy import SPACING, CauchySolver, Potential
 from ..._fast.runtime.jit import kernel
-from ..._fast.runtime.workers import Once, Task, Workers
+from ..._fast.runtime.workers import ALONE, Task, Workers
 from ..._fast.tree.octree import Octree
 from ..._fast.tree.sums import OPENING, tree_of, tree_sums, tree_sums_at
 from ..problem import Problem
 from ..recipe import Stage
 from .term import Costs, Field, FixedMap, Force, Iteration, NewCells, Term, Work, by_axis, pair_blocks
 
-_EDGES_PER_NODE = 12  # the rough mesh then takes about as long as the edges; at 24 it loses 1% of the neighbours
+_EDGES_PER_NODE = 120  # the rough mesh then takes about as long as the edges; at 24 it loses 1% of the neighbours
 _ROUGH_OPENING = 0.5
 _SPACING_FOR_NEW_CELLS = 0.5  # finer than in a fit, since the field is built only once
 _LEAST_EXTENT = 20.0  # a smaller map changes its shape too quickly
@@ -36,7 +36,7 @@ class Repulsion(Term):
             if stage.sums == "tree"
             else MeshRepulsion(workers, n_rough=stage.n_rough, rough_nodes=rough_nodes)
         )
-        return EverySecondIteration(fast) if stage.repulsion_refresh == 2 else fast
+        return EverySecondIteration(fast, 0) if stage.repulsion_refresh == 2 else fast
 
     def field(self, fixed: FixedMap) -> Field:
         strength = np.float32(len(fixed.layout.positions) / fixed.model.z)
@@ -50,9 +50,7 @@ def _from_tree(tree: Octree, strength: np.float32, positions: np.ndarray, cells:
 
 
 def _from_mesh(solved: Potential, strength: np.float32, positions: np.ndarray, cells: NewCells) -> np.ndarray:
-    slopes = np.zeros_like(positions)
-    replace(solved, ripple=0.0).add_slope(positions, float(strength), slopes)  # a new cell has no charge on the mesh
-    return slopes
+    return replace(solved, ripple=0.0).slopes(positions, float(strength), ALONE)  # a new cell has no charge on the mesh
 
 
 def normalizer(layout: Layout, stage: Stage, workers: Workers) -> float:
@@ -83,18 +81,17 @@ class MeshRepulsion:
         self, workers: Workers, spacing: float = SPACING, *, n_rough: int = 0, rough_nodes: float = math.inf
     ) -> None:
         """In its first `n_rough` iterations the mesh is coarsened towards `rough_nodes` a side."""
-        self._solver = CauchySolver(workers, spacing)
+        self._workers, self._solver = workers, CauchySolver(workers, spacing)
         self._n_rough, self._rough_nodes = n_rough, rough_nodes
 
     def at(self, now: Iteration) -> Work:
         node_budget = self._rough_nodes if now.number < self._n_rough else math.inf
-        solve = Once(lambda: self._solver.solve(now.layout, node_budget))
 
-        def add_to(gradient: np.ndarray, rows: slice) -> None:
-            solved = solve()
-            solved.add_slope(now.layout.positions[rows], 2 / solved.normalizer, gradient)
+        def solve() -> np.ndarray:
+            solved = self._solver.solve(now.layout, node_budget)
+            return solved.slopes(now.layout.positions, 2 / solved.normalizer, self._workers)
 
-        return Work([solve], add_to)
+        return Work.of(solve)
 
 
 class TreeRepulsion:
@@ -103,13 +100,12 @@ class TreeRepulsion:
 
     def at(self, now: Iteration) -> Work:
         opening = _ROUGH_OPENING if now.number < self._n_rough else self._opening
-        solve = Once(lambda: tree_sums(now.layout, opening, self._workers))
-        strength = Once(lambda: np.float32(4 / _total(solve())))
 
-        def add_to(gradient: np.ndarray, rows: slice) -> None:
-            gradient -= strength() * solve()[rows, :3]
+        def solve() -> np.ndarray:
+            sums = tree_sums(now.layout, opening, self._workers)
+            return np.float32(-4 / _total(sums)) * sums[:, :3]
 
-        return Work([strength], add_to)
+        return Work.of(solve)
 
 
 def _pair_sums(layout: Layout) -> tuple[list[Task], np.ndarray]:
@@ -142,22 +138,15 @@ def _sum_pairs(axes: np.ndarray, first: int, sums: np.ndarray) -> None:
 
 
 class EverySecondIteration:
-    """Each cell feels in an odd iteration what `force` gave it in the even one before."""
+    """The work of `force` serves for two iterations, so what it adds must not be read from the map a second time."""
 
-    def __init__(self, force: Force) -> None:
-        self._force = force
-        self._slopes = np.empty((0, 0), np.float32)
+    def __init__(self, force: Force, turn: int) -> None:
+        """It is done in those whose number leaves the remainder `turn`, so that two such forces can take turns."""
+        self._force, self._turn = force, turn
+        self._work: Work | None = None
 
     def at(self, now: Iteration) -> Work:
-        def add_to(gradient: np.ndarray, rows: slice) -> None:
-            gradient += self._slopes[rows]
-
-        if now.number % 2 and now.layout.extent > _LEAST_EXTENT:
-            return Work([], add_to)
-        fresh, self._slopes = self._force.at(now), np.zeros_like(now.layout.positions)
-
-        def refresh_and_add_to(gradient: np.ndarray, rows: slice) -> None:
-            fresh.add_to(self._slopes[rows], rows)
-            add_to(gradient, rows)
-
-        return Work(fresh.tasks, refresh_and_add_to)
+        if self._work and now.number % 2 != self._turn and now.layout.extent > _LEAST_EXTENT:
+            return Work([], self._work.add_to)
+        self._work = self._force.at(now)
+        return self._work

@@ -30,19 +30,21 @@ class Tension:
     """The force is 4 k (F_i − c (y_i − ȳ)). F is the pull of the edges, and c follows from m being in u."""
 
     def __init__(self, stage: Stage, n_edges: int) -> None:
-        self._weight, self._reach, self._n_edges = stage.tension, _REACH if stage.lets_go else math.inf, n_edges
+        self._weight, self._reach = stage.tension, _REACH if stage.lets_go else math.inf
+        self._unit = (2 / LEVELS) ** 4 / n_edges  # of W, and so of F and all sums, as `on_edges` gives them
         self._most_stiffness = _MOST_STIFFNESS[stage.lets_go] * min(_MOST_RAISED, stage.tension / _USUAL_WEIGHT)
 
-    def shape(self, layout: Layout) -> tuple[float, float, float]:
-        """Return what `on_edges` needs: u₀ and 1 / u₁ in the map's units, and one over the number of edges."""
-        return _SLACK * _spread(layout), 1 / (self._reach * _spread(layout)), 1 / self._n_edges
+    def shape(self, layout: Layout) -> tuple[float, float]:
+        """Return what `on_edges` needs: u₀ and 1 / u₁ in the map's units."""
+        return _SLACK * _spread(layout), 1 / (self._reach * _spread(layout))
 
     def constants(self, layout: Layout, sums: list[tuple[float, float]]) -> tuple[float, float, tuple[float, float]]:
         """Return k, c, and the cost as β and its factor, from m T and the work of F in each block of edges."""
         m = _spread(layout)
         stretch, work = (sum(parts) / m for parts in zip(*sums, strict=True))
+        stretch *= self._unit
         weight = min(self._weight, self._most_stiffness * m)
-        stiffness = weight / m / (1 + (stretch / _BUDGET) ** 2)
+        stiffness = self._unit * weight / m / (1 + (stretch / _BUDGET) ** 2)
         return stiffness, work / (len(layout.positions) - 1), (weight, _BUDGET * math.atan(stretch / _BUDGET))
 
 
@@ -53,10 +55,9 @@ def _spread(layout: Layout) -> float:
 @inline
 def on_edges(levels: Vector, squared: Vector, shape: tuple[float, ...]) -> tuple[Vector, Vector]:
     """Return each edge's part of T over u, and its slope in u."""
-    twice_overlap = levels * eight(2 / LEVELS)
-    root_of_trust = twice_overlap * twice_overlap
+    root_of_trust = levels * levels
     # With g = u² / (u + u₀), one division gives both u / (u + u₀) and 1 / (1 + g / u₁).
     slackened = squared + eight(shape[0])
     inverse = eight(1) / (slackened + squared * squared * eight(shape[1]))
-    weight = eight(shape[2]) * root_of_trust * root_of_trust * squared * inverse
-    return weight, weight * inverse * (slackened + eight(shape[0]))
+    weight = root_of_trust * root_of_trust * squared * inverse
+    return weight, weight * (inverse * (slackened + eight(shape[0])))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._fast.layout import Layout
 from ..._fast.runtime.jit import kernel
-from ..._fast.runtime.workers import Task, Workers, blocks
+from ..._fast.runtime.workers import Once, Task, Workers, blocks
 from ..model import Model
 from ..problem import Problem
 from ..recipe import Stage
@@ -26,6 +26,12 @@ class Work(NamedTuple):
 
     tasks: list[Task]
     add_to: Callable[[np.ndarray, slice], None]
+
+    @staticmethod
+    def of(solve: Callable[[], np.ndarray]) -> "Work":
+        """Return the work of one task, which finds ∂C/∂y for all cells."""
+        slopes = Once(solve)
+        return Work([slopes], lambda gradient, rows: add_scaled(gradient, 1, slopes()[rows]))
 
 
 class Force(Protocol):
