@@ -68,10 +68,12 @@ def nearest_centres(centres: np.ndarray, points: np.ndarray, workers: Workers, c
 
     def assign(hub: int) -> None:
         around = nearest_of(with_norms(hubs[hub, None]), targets, n_around)[0][0]
-        members, candidates = by_hub[firsts[hub] : firsts[hub + 1]], targets[around]
+        # Single precision is enough around a hub, but not for cells that may lie far from the only one.
+        origin, dtype = hubs[hub], np.float32 if len(hubs) > 1 else np.float64
+        members, candidates = by_hub[firsts[hub] : firsts[hub + 1]], with_norms(centres[around], dtype, origin)
 
         def assign_some(some: slice) -> None:
-            cells = with_norms(points[members[some]])
+            cells = with_norms(points.take(members[some], axis=0), dtype, origin)
             nearest[members[some]] = around[nearest_of(cells, candidates, count)[0]]
 
         workers.map(assign_some, blocks(len(members), PRODUCT_SIZE // (2 * n_around)))

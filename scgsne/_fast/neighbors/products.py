@@ -10,10 +10,11 @@ from .widening import Rows
 PRODUCT_SIZE = 2**18  # entries, which stay in L2
 
 
-def with_norms(points: np.ndarray, dtype: type = np.float64) -> np.ndarray:
-    """Return a row a cell: x, |x|² and 1."""
+def with_norms(points: np.ndarray, dtype: type = np.float64, origin: np.ndarray | float = 0) -> np.ndarray:
+    """Return a row a cell: x, which is taken from `origin`, |x|² and 1."""
     cells = np.empty((len(points), points.shape[1] + 2), dtype)
-    cells[:, :-2], cells[:, -1] = points, 1
+    np.subtract(points, origin, out=cells[:, :-2], dtype=dtype)
+    cells[:, -1] = 1
     np.einsum("ij,ij->i", cells[:, :-2], cells[:, :-2], out=cells[:, -2])
     return cells
 

@@ -12,7 +12,7 @@ from .points import Units, part_copies
 from .products import PRODUCT_SIZE, nearest_of, with_norms
 from .widening import Rows, contacts_of, widen
 
-_ROUGH_LISTS, _ROUGH_NEIGHBORS, _CONTACTS = 6, 12, 18
+_ROUGH_LISTS, _ROUGH_NEIGHBORS, _CONTACTS = 4, 14, 18
 _DRAFT_CONTACTS = 14  # at least, and as many as it has neighbours
 _MOST_REFINED_NEIGHBORS = 64  # more are beyond two steps along the nearest edges, and are searched for in full
 _SETTLED, _WATCHED_NEIGHBORS = 0.04, 12  # a pass that replaces a smaller share of so many nearest is the last
@@ -140,7 +140,7 @@ def search_lists(lists: Lists, count: int, workers: Workers) -> Rows:
                 continue
             visitors = visits[first_visits[number] : first_visits[number + 1]] // n_visits
             candidates = np.concatenate([members, visitors])
-            cells = with_norms(lists.parted.take(lists.order[candidates], axis=0) - lists.centres[number], np.float32)
+            cells = with_norms(lists.parted.take(lists.order[candidates], axis=0), np.float32, lists.centres[number])
             for rows in blocks(len(members), PRODUCT_SIZE // len(cells)):
                 found, squared[members[rows]] = nearest_of(rows, cells, count)
                 indices[members[rows]] = candidates[found]
