@@ -10,7 +10,7 @@ from ..runtime.jit import kernel
 from ..runtime.simd import four, load_four, store, total
 from ..runtime.workers import Workers, iteration_blocks
 from .convolution import Convolution
-from .grid import Mesh, locate, spline, spline_slope
+from .grid import Mesh, spline, spline_slope
 
 SPACING = 0.65
 _ROUGHEST_SPACING = 1.6  # in rough iterations; only the last ones decide who ends up beside whom
@@ -27,8 +27,14 @@ class Potential:
 
     def slopes(self, cells: np.ndarray, strength: float, workers: Workers) -> np.ndarray:
         """Return strength · ∇φ at cells whose own charges are in the field."""
-        slopes, field = np.empty_like(cells), (self.potential, self.mesh.frame, self.ripple, strength)
-        workers.map(lambda rows: _push(cells[rows], *field, slopes[rows]), iteration_blocks(len(cells)))
+        slopes, mesh = np.empty_like(cells), self.mesh
+        field = self.potential.reshape(-1), mesh.shape[1], self.ripple, strength / mesh.spacing
+
+        def push(rows: slice) -> None:
+            first_nodes, past = mesh.stencils(cells[rows])
+            _push(first_nodes, past.reshape(-1), *field, slopes[rows].reshape(-1))
+
+        workers.map(push, iteration_blocks(len(cells)))
         return slopes
 
 
@@ -57,7 +63,8 @@ def charges_on(mesh: Mesh, positions: np.ndarray, workers: Workers) -> np.ndarra
     charges = np.zeros(mesh.shape, np.float32)
     # Every band passes over all cells, so there are none for the threads that are busy with the attraction.
     bands = mesh.bands(positions, (workers.count + 1) // 2)
-    workers.map(lambda band: _spread(positions, mesh.frame, band, charges), bands)
+    stencils, width = mesh.stencils(positions), mesh.shape[1]
+    workers.map(lambda band: _spread(*stencils, width, band[0] * width, band[1] * width, charges.reshape(-1)), bands)
     return charges
 
 
@@ -72,36 +79,38 @@ def _fit_spacing(spacing: float, node_budget: float, layout: Layout) -> float:
 
 
 @kernel
-def _spread(positions: np.ndarray, frame: np.ndarray, band: tuple[int, int], charges: np.ndarray) -> None:
-    top, bottom = band
-    origin0, origin1, inverse_spacing = frame[0], frame[1], frame[2]
-    for i in range(len(positions)):
-        row, t0 = locate(positions[i, 0], origin0, inverse_spacing, charges.shape[0])
-        if row + 4 <= top or row >= bottom:
-            continue
-        column, t1 = locate(positions[i, 1], origin1, inverse_spacing, charges.shape[1])
-        down, across = spline(t0), spline(t1)
-        for a in range(4):
-            if top <= row + a < bottom:
-                store(charges, (row + a, column), four(down[a]) * across + load_four(charges, (row + a, column)))
+def _spread(first_nodes: np.ndarray, past: np.ndarray, width: int, first: int, stop: int, charges: np.ndarray) -> None:
+    """Only the nodes from `first` to `stop` get their charges."""
+    for i in range(len(first_nodes)):
+        if first - 3 * width <= first_nodes[i] < stop:
+            down, across = spline(past[i, 0]), spline(past[i, 1])
+            for a in range(4):
+                node = first_nodes[i] + a * width
+                if first <= node < stop:
+                    store(charges, node, four(down[a]) * across + load_four(charges, node))
 
 
 @kernel
 def _push(
-    cells: np.ndarray, potential: np.ndarray, frame: np.ndarray, ripple: float, strength: float, found: np.ndarray
+    first_nodes: np.ndarray,
+    past: np.ndarray,
+    potential: np.ndarray,
+    width: int,
+    ripple: float,
+    strength: float,
+    found: np.ndarray,
 ) -> None:
     # A cell's own potential is close to c − 16 ripple t² (1 − t)² along each axis. The force that this gives,
     # which would pin cells between the nodes, is taken off.
-    own = np.float32(16 * ripple) * frame[2]
-    one = np.float32(1)
-    for i in range(len(cells)):
-        row, t0 = locate(cells[i, 0], frame[0], frame[2], potential.shape[0])
-        column, t1 = locate(cells[i, 1], frame[1], frame[2], potential.shape[1])
-        down, down_slope = spline(t0), spline_slope(t0)
+    own, one = np.float32(16 * ripple), np.float32(1)
+    for i in range(len(first_nodes)):
+        down, down_slope = spline(past[2 * i]), spline_slope(past[2 * i])
         values = slopes = four(0)  # in each of the four columns
         for a in range(4):
-            nodes = load_four(potential, (row + a, column))
+            nodes = load_four(potential, first_nodes[i] + a * width)
             values, slopes = four(down[a]) * nodes + values, four(down_slope[a]) * nodes + slopes
-        g0, g1 = total(slopes * spline(t1)) * frame[2], total(values * spline_slope(t1)) * frame[2]
-        found[i, 0] = np.float32(strength) * (g0 + own * t0 * (one - t0) * (one - t0 - t0))
-        found[i, 1] = np.float32(strength) * (g1 + own * t1 * (one - t1) * (one - t1 - t1))
+        t = past[2 * i + 1]
+        found[2 * i], found[2 * i + 1] = total(slopes * spline(t)), total(values * spline_slope(t))
+    for k in range(len(found)):
+        t = past[k]
+        found[k] = np.float32(strength) * (found[k] + own * t * (one - t) * (one - t - t))

@@ -142,12 +142,12 @@ def _solve(layout: Layout, charges: np.ndarray, floor: float, nodes: int, worker
     extent = layout.extent
     mesh = Mesh.over(layout.lower, layout.upper, extent / (nodes - MARGIN_NODES))
     parts = workers.map(
-        lambda rows: spread_channels(layout.positions[rows], charges[rows], mesh.frame, mesh.shape),
+        lambda rows: spread_channels(layout.positions[rows], charges[rows], mesh),
         iteration_blocks(len(layout.positions)),
     )
     # Only the slope counts, so a constant is taken off to leave float32 its digits.
     convolution = Convolution(mesh, lambda squared: 0.5 * np.log((floor + squared) / (floor + extent**2)))
-    return partial(gather_channels, convolution(np.sum(parts, axis=0), workers), mesh.frame)
+    return partial(gather_channels, convolution(np.sum(parts, axis=0), workers), mesh)
 
 
 @kernel
