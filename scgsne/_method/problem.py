@@ -1,6 +1,7 @@
 """What a run needs of the input. It does not depend on λ, so a sweep builds it once."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._fast.distances import squared_distances_to
 from .._fast.ordering import graph_order, inverse
 from .._fast.runtime.workers import Once, Workers
 from .._fast.sampling import random_pairs, stream
-from .inputs.affinities import average_along, joint_affinities, overlaps_of
+from .inputs.affinities import average_along, joint_affinities, overlaps_of, thinned
 from .inputs.long_distances import LongDistances
 from .inputs.neighbors import Neighbors, without_strangers
 from .inputs.preparation import Preparation, without_wild_cells
@@ -99,6 +100,11 @@ class Problem:
             start=self.start[cells],
             order=np.arange(len(cells), dtype=np.int32),
         )
+
+    @cached_property
+    def with_fewer_edges(self) -> Self:
+        affinities, kept = thinned(self.affinities)
+        return replace(self, affinities=affinities, overlaps=None if self.overlaps is None else self.overlaps[kept])
 
     def in_order(self, order: np.ndarray) -> Self:
         """Return what the forces need, with cell `order[k]` as row k."""

@@ -20,6 +20,7 @@ _HASTE, _OUR_HASTE, _MOST_HASTE = 1.2, 1.45, 2.5  # times the learning rate that
 _HASTY_LAM = 5.0  # past it haste and momentum fade, since a map that λ collapses is as stiff as a small one
 _GATHERING = 3  # times the early exaggeration. At 2, about as many clusters tear as without the stage
 _START_SHARE = 0.2  # the gathering squeezes a noisy trajectory onto a line, and this gives its branches back
+_THINNED = ("early", "middle")  # on a sample of the edges, the gathering parts clusters less
 _GLOBAL_REFRESH = 10  # recall is within 1% of refreshing at each iteration
 _GLOBAL_REFRESH_AFTER_A_SKETCH = 30  # the map then only grows; the cost ends within 0.2% of that at 10
 _TENSION, _HALF_LAM = 2640.0, 5.0  # β grows with λ as the stretch does, and levels off with it
@@ -58,6 +59,7 @@ class Stage:
     is_eased: bool  # `lam` is multiplied by the ease of the map at which the stage begins
     # How forces are summed.
     sums: Literal["all pairs", "mesh", "tree"]
+    is_thinned: bool  # a sample of the edges stands for all
     n_rough: int  # the first iterations, in which the mesh or the tree is coarser
     repulsion_refresh: int  # iterations for which one result serves, at most
     global_refresh: int
@@ -116,6 +118,7 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             lets_go=is_last,  # a trajectory that tore sooner would not mend
             is_eased=is_last and is_ours,
             sums=sums,
+            is_thinned=settings.takes_shortcuts and is_ours and name in _THINNED and size >= regimes.THINNED_CELLS,
             n_rough=n_iter - is_last * n_iter // (3 if follows_sketch else 2),
             repulsion_refresh=2 if settings.takes_shortcuts else 1,
             global_refresh=_GLOBAL_REFRESH_AFTER_A_SKETCH if follows_sketch else _GLOBAL_REFRESH,

@@ -11,6 +11,7 @@ from ... import _regimes as regimes
 from ..._fast.ordering import reordered
 from ..._fast.runtime.jit import kernel
 from ..._fast.runtime.workers import BLOCK_ROWS, Workers, blocks
+from ..._fast.sampling import stream
 from .neighbors import Neighbors
 
 _LAST_STEP = 1e-3  # Newton's method squares the error, so the result of so short a step needs no check
@@ -18,6 +19,7 @@ _MOST_LOG_PRECISION, _MOST_EXPONENT = 80.0, np.float32(60)  # keep float32 from 
 LEVELS = 255  # an edge's overlap is kept in one byte
 _JOINED_CELLS = 2**16
 _EVENING = np.float32(1 / 3)  # at 0.5 a map has fewer specks still, but is less pure
+_THINNED_EDGES = 16  # a cell, at most
 _NEGLIGIBLE = 1e-15  # dropped, since products of smaller weights are subnormal floats, which are slow
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # where each row starts, the neighbours, and their weights
@@ -77,6 +79,22 @@ def evened(affinities: sparse.csr_array, workers: Workers) -> sparse.csr_array:
 
     workers.map(fill, blocks(len(factors)))
     return sparse.csr_array((weights, affinities.indices, starts), affinities.shape)
+
+
+def thinned(affinities: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return a sample of the edges whose expected weights are those of all, and which entries it holds.
+
+    An edge that is lighter than a bound is kept with a chance of its weight over that, and raised to it.
+    """
+    n_cells = affinities.shape[0]
+    bound = np.float32(1 / (_THINNED_EDGES * n_cells))
+    # The product of two random odd numbers wraps around into a lot that both ways of an edge share.
+    numbers = stream(0, "edges").integers(2**32, size=n_cells, dtype=np.uint32) | np.uint32(1)
+    lots = np.repeat(numbers, np.diff(affinities.indptr)) * numbers.take(affinities.indices)
+    kept = np.flatnonzero(lots.astype(np.float32) * (bound / 2**32) < affinities.data)
+    starts = kept.searchsorted(affinities.indptr).astype(affinities.indptr.dtype)
+    edges = np.maximum(affinities.data[kept], bound), affinities.indices[kept], starts
+    return sparse.csr_array(edges, affinities.shape), kept
 
 
 def _conditional(neighbors: Neighbors, workers: Workers) -> sparse.csr_array:

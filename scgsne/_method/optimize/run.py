@@ -42,7 +42,9 @@ def run(
             positions = onto_anchors(positions, problem.anchors, problem.affinities, workers)
         if stage.n_iter:
             team = workers if stage.is_threaded else Workers(1)
-            positions, floor = descend(problem, stage, positions, floor, team, tick)
+            positions, floor = descend(
+                problem.with_fewer_edges if stage.is_thinned else problem, stage, positions, floor, team, tick
+            )
             if stage.start_share:
                 positions += np.float32(stage.start_share) * problem.start
             ran.append(stage)

@@ -11,7 +11,7 @@ from ..._fast.mesh.channels import gather_channels, spread_channels
 from ..._fast.mesh.convolution import Convolution
 from ..._fast.mesh.grid import MARGIN_NODES, Mesh
 from ..._fast.runtime.jit import kernel
-from ..._fast.runtime.workers import Workers, blocks, iteration_blocks
+from ..._fast.runtime.workers import Workers, blocks
 from ..._fast.sampling import random_pairs, stream
 from ..._fast.tree.sums import lump, sum_lumps
 from ..inputs.long_distances import LongDistances, receivers_of
@@ -21,7 +21,7 @@ from .term import Costs, Field, FixedMap, Force, Iteration, NewCells, Term, Work
 
 NODES = 32  # with 14 components and a floor of 1, 2.9% force error on PBMC data; the same scores as 48
 _NODES_FOR_NEW_CELLS = 64  # finer than in a fit, since the field is built only once
-_SAMPLED_PAIRS, _BLOCK_PAIRS = 2**17, 2**14
+_SAMPLED_PAIRS, _BLOCK_PAIRS, _BLOCK_CELLS = 2**17, 2**14, 10_000
 
 Sums = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from the positions and the U of some cells to U · ∇Φ
 
@@ -132,7 +132,7 @@ class FastGlobalRepulsion:
         def of_rows(rows: slice) -> np.ndarray:
             return sums_at(layout.positions[rows], receivers_of(self._charges[rows], self._preparation))
 
-        self._sums = np.concatenate(self._workers.map(of_rows, blocks(len(layout.positions), 2**13)))
+        self._sums = np.concatenate(self._workers.map(of_rows, blocks(len(layout.positions), _BLOCK_CELLS)))
 
 
 def _solve(layout: Layout, charges: np.ndarray, floor: float, nodes: int, workers: Workers) -> Sums:
@@ -143,7 +143,7 @@ def _solve(layout: Layout, charges: np.ndarray, floor: float, nodes: int, worker
     mesh = Mesh.over(layout.lower, layout.upper, extent / (nodes - MARGIN_NODES))
     parts = workers.map(
         lambda rows: spread_channels(layout.positions[rows], charges[rows], mesh),
-        iteration_blocks(len(layout.positions)),
+        blocks(len(layout.positions), _BLOCK_CELLS),
     )
     # Only the slope counts, so a constant is taken off to leave float32 its digits.
     convolution = Convolution(mesh, lambda squared: 0.5 * np.log((floor + squared) / (floor + extent**2)))
