@@ -17,7 +17,7 @@ MAX_EXACT_CELLS = 10_000
 PRESSED_CELLS = 10_000
 # Past this, cells get fewer neighbours, and 14 from about 160,000. A rising exaggeration takes over their job.
 WIDE_CELLS = 12_000
-# From here the stages that spread the map walk only a sample of the edges. On a smaller one, edges take too little time.
+# From here the stages that spread the map walk only a sample of the edges. With fewer cells it would save little.
 THINNED_CELLS = 12_000
 # Past this, the median and the principal axes of the long distances come from a sample of so many cells. That median
 # is within about 1% of a standard deviation of that of all.

@@ -183,6 +183,17 @@ def test_nested_work_returns_in_order(many_cores):
     assert found == [[(row, column) for column in range(row)] for row in range(30)]
 
 
+def test_a_caller_that_waits_helps_with_what_a_helper_has_split_up(many_cores):
+    outer, inner = (threading.Barrier(2, timeout=60) for _ in range(2))
+
+    def task(item):
+        outer.wait()
+        return [] if threading.current_thread() is threading.main_thread() else team.map(lambda _: inner.wait(), "ab")
+
+    with workers.Workers(2) as team:
+        assert sorted(map(sorted, team.map(task, "ab"))) == [[], [0, 1]]
+
+
 @pytest.mark.parametrize("in_helper", [False, True])
 def test_an_error_in_either_thread_reaches_the_caller(many_cores, in_helper):
     both_have_begun = threading.Barrier(2, timeout=60)

@@ -50,7 +50,6 @@ def inverse(order: np.ndarray) -> np.ndarray:
 def reordered(graph: sparse.csr_array, order: np.ndarray, workers: Workers) -> sparse.csr_array:
     """Return `graph[order][:, order]`."""
     moved, place_of = graph[order], inverse(order)
-    workers.map(
-        lambda edges: np.copyto(edges, place_of.take(edges)), np.array_split(moved.indices, len(blocks(len(order))))
-    )
-    return sparse.csr_array((moved.data, moved.indices, moved.indptr), graph.shape)
+    columns = moved.indices
+    workers.map(lambda edges: np.copyto(columns[edges], place_of.take(columns[edges])), blocks(len(columns), 2**16))
+    return sparse.csr_array((moved.data, columns, moved.indptr), graph.shape)

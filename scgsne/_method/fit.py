@@ -46,7 +46,7 @@ def fit_map(problem: Problem, lam: float, settings: Settings, workers: Workers, 
     recipe = recipe_for(lam, settings, len(problem.start), problem.start_name)
     if recipe.is_evened:
         problem = replace(problem, affinities=evened(problem.affinities, workers))
-    with ProgressBar(sum(stage.n_iter for stage in recipe.stages), f"g-SNE, lam={lam:g}", shown=progress) as bar:
+    with ProgressBar(recipe.n_iter, f"g-SNE, lam={lam:g}", shown=progress) as bar:
         positions, floor, recipe = run(recipe, problem, settings, workers, bar.update)
 
     last, layout = recipe.stages[-1], Layout.of(positions)
@@ -80,7 +80,7 @@ def is_collapsed(fit: Fit) -> bool:
     is_blob = crowding > _MOST_CROWDING and _width(fit) < _LEAST_WIDTH / model.exaggeration**2
     # Under a fitted floor, a small and even cloud is the true picture of featureless data.
     is_lams_doing = model.lam > 0 and not isinstance(fit.settings.floor, str)
-    return bool(is_blob and is_lams_doing and fit.settings.n_iter >= _LEAST_ITERATIONS)
+    return bool(is_blob and is_lams_doing and fit.recipe.n_iter >= _LEAST_ITERATIONS)
 
 
 def warn_if_collapsed(fit: Fit) -> None:

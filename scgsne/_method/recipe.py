@@ -7,6 +7,7 @@ from .. import _regimes as regimes
 from .settings import Settings
 
 SKETCHED_SHARE = 1 / 6
+_ITERATIONS, _MORE_ITERATIONS = 240, 280  # t-SNE, and a map that must grow from a sketch, settle later
 _MOST_EARLY_ITERATIONS = 100
 _LEAST_SKETCHED_ITERATIONS = 20  # in the early stage. A shorter one leaves a sketch no shape to hand on
 _MOST_OWN_SHARE = 0.75  # of the iterations after the early stage. The rest let a sketch spread
@@ -16,7 +17,7 @@ _CALM_ITERATIONS = 24  # without them cells are left in mid-swing, as dust, and 
 _LEAST_WIDENING, _MORE_WIDENING = 1.25, 1.25
 _MOMENTUM = 0.8
 _MORE_MOMENTUM = 0.1  # after the early stage, so that the map spreads sooner. At 0.13 none settles
-_HASTE, _OUR_HASTE, _MOST_HASTE = 1.2, 1.45, 2.5  # times the learning rate that is stable on a small map
+_HASTE, _OUR_HASTE, _MOST_HASTE = 1.2, 1.55, 2.5  # times the learning rate that is stable on a small map
 _HASTY_LAM = 5.0  # past it haste and momentum fade, since a map that λ collapses is as stiff as a small one
 _GATHERING = 3  # times the early exaggeration. At 2, about as many clusters tear as without the stage
 _START_SHARE = 0.2  # the gathering squeezes a noisy trajectory onto a line, and this gives its branches back
@@ -77,6 +78,10 @@ class Recipe:
     is_evened: bool  # the affinities give all cells more nearly the same pull
     stages: tuple[Stage, ...]
 
+    @property
+    def n_iter(self) -> int:
+        return sum(stage.n_iter for stage in self.stages)
+
 
 def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Recipe:
     """`start` is the name of where the cells begin."""
@@ -125,13 +130,14 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             is_threaded=sums != "mesh" or size > regimes.ONE_THREAD_CELLS,
         )
 
-    n_early = min(_MOST_EARLY_ITERATIONS, settings.n_iter // 5)
+    total = settings.n_iter or (_ITERATIONS if is_ours and n_cells < regimes.SKETCHED_CELLS else _MORE_ITERATIONS)
+    n_early = min(_MOST_EARLY_ITERATIONS, total // 5)
     n_gathering = n_early if is_ours and start != "array" else 0
-    n_later = settings.n_iter - n_gathering - n_early
+    n_later = total - n_gathering - n_early
     # In a start that is given, every cell's place counts.
     may_sketch = settings.takes_shortcuts and start != "array" and n_early >= _LEAST_SKETCHED_ITERATIONS
     own = _iterations_after_sketches(n_cells, n_later, n_later) if may_sketch else []
-    n_middle = n_later - sum(own) if own else settings.n_iter // 2 - n_early
+    n_middle = n_later - sum(own) if own else total // 2 - n_early
     first: dict[Name, int] = {"gathering": n_gathering, "early": n_early, "middle": n_middle}
     stages = [stage(name, len(own), n_iter) for name, n_iter in first.items()]
     for depth, n_iter in reversed(list(enumerate(own or [n_later - n_middle]))):

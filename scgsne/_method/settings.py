@@ -32,7 +32,7 @@ class Settings:
     floor: float | Literal["auto", "fit"] = "auto"
     rescale: bool = True
     clip_quantile: float | None = 0.88
-    n_iter: int = 280
+    n_iter: int | None = None  # None leaves it to the recipe
     early_exaggeration: float = 4.0
     learning_rate: float | Literal["auto"] = "auto"
     method: str = "auto"

@@ -16,7 +16,7 @@ from sklearn.cluster import kmeans_plusplus
 from sklearn.utils.extmath import randomized_svd
 
 from .._fast.neighbors.index import NeighborIndex
-from .._fast.runtime.workers import Workers, blocks, serial_blas
+from .._fast.runtime.workers import ALONE, Workers, blocks, serial_blas
 from .._fast.sampling import sample_cells, stream
 from .units import applied, to_total
 
@@ -125,7 +125,7 @@ class NovelGroups:
         if not self.markers:
             return np.full(linear.shape[0], KNOWN)
         points = _logged(linear, self._total)[:, self._genes] @ self._axes
-        return self._groups[_nearest(self._centres, points, 1, Workers(1))[:, 0]]
+        return self._groups[_nearest(self._centres, points, 1, ALONE)[:, 0]]
 
 
 def _judge(

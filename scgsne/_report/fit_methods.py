@@ -69,7 +69,8 @@ def _stage_methods(stage: Mapping[str, Any]) -> str:
     cells = f"a random sketch of {stage['n_cells']:,}" if stage["depth"] else f"all {stage['n_cells']:,} fitted"
     weights = {word: stage[column] for column, word in _WEIGHTS.items() if stage[column] != (column == "exaggeration")}
     listed = ", ".join(f"{word} {float(f'{weight:.3g}'):,g}" for word, weight in weights.items())
-    return f"{stage['n_iter']:,} on {cells} cells" + (listed and f" (weights: {listed})")
+    sample = " and a sample of their edges" * stage.get("is_thinned", False)
+    return f"{stage['n_iter']:,} on {cells} cells{sample}" + (listed and f" (weights: {listed})")
 
 
 def _anchor_methods(held: Mapping[str, Any], weight: float, *, has_landmarks: bool) -> str:

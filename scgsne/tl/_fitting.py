@@ -37,6 +37,7 @@ def map_record(cells: Cells, fit: Fit) -> dict[str, Any]:
         **source.representation.params,
         "exaggeration": model.exaggeration,
         "pressure": fit.recipe.pressure,
+        "n_iter": fit.recipe.n_iter,
         "ease": model.ease,
         "perplexity": model.perplexity,
         "n_neighbors": model.n_neighbors,

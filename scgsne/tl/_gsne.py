@@ -123,7 +123,8 @@ def gsne(
     init_pos
         `"pca"`, `"random"`, `"paga"` or a key of `obsm`, each scaled to suit; or an array, used as given.
     n_iter
-        The number of iterations: by default 280, and 500 for the published method.
+        The number of iterations: by default 240, or 280 at `lam=0` and from 30,000 cells on, and 500 for the
+        published method.
     early_exaggeration
         Multiplies `P` in the early stage, which has at most 100 iterations. The default method gathers the cells
         before that, with three times as much.

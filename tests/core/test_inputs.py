@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 from scgsne._fast.lanes import Lanes
 from scgsne._fast.neighbors.index import NeighborIndex
 from scgsne._fast.ordering import reordered, spatial_order, stable_order
-from scgsne._method.inputs.affinities import calibrate, evened, joint_affinities
+from scgsne._method.inputs.affinities import calibrate, evened, joint_affinities, thinned
 from scgsne._method.inputs.long_distances import LongDistances, receivers_of
 from scgsne._method.inputs.neighbors import Neighbors, default_count, find_neighbors, without_strangers
 from scgsne._method.inputs.preparation import Preparation
@@ -147,6 +147,19 @@ def test_lanes_hold_each_edge_once(workers, n_cells):
     np.testing.assert_array_equal(levels, (100 * weights).astype(np.uint8))
     np.testing.assert_array_equal(neighbors[weights == 0], owners[weights == 0])
     assert [group for some in groups for group in range(some.start, some.stop)] == list(range(len(starts) - 1))
+
+
+def test_a_sample_of_the_edges_is_symmetric_and_unbiased(workers):
+    affinities = joint_affinities(find_neighbors(clusters(5000), Settings(), workers), workers)
+    sample, kept = thinned(affinities)
+    rows, columns = affinities.tocoo().coords
+    np.testing.assert_array_equal(sample.tocoo().coords, (rows[kept], columns[kept]))
+    assert (sample != sample.T).nnz == 0
+    assert sample.nnz == pytest.approx(np.minimum(16 * 5000 * affinities.data, 1).sum(), rel=0.02)
+    assert sample.nnz < affinities.nnz / 2
+    # The light and the heavy edges keep their shares, and so do those of any set of cells.
+    for groups in (np.argsort(np.argsort(affinities.data)) * 3 // affinities.nnz, rows // 1000, columns % 4):
+        np.testing.assert_allclose(np.bincount(groups[kept], sample.data), np.bincount(groups, affinities.data), 0.05)
 
 
 def test_quick_sorts_agree_with_numpy(workers):

@@ -28,6 +28,7 @@ RUNS = {
     "anchored": ({"anchor": OLD}, 10**6),
     "anchored and sketched": ({"anchor": OLD}, 2000),
     "landmarks": ({"n_landmarks": 300}, 10**6),
+    "thinned": ({}, 10**6),
     "one iteration": ({"n_iter": 1}, 10**6),
 }
 
@@ -36,6 +37,7 @@ RUNS = {
 def test_the_record_has_the_iterations_that_ran(monkeypatch, name):
     options, sketched_from = RUNS[name]
     monkeypatch.setattr(regimes, "SKETCHED_CELLS", sketched_from)
+    monkeypatch.setattr(regimes, "THINNED_CELLS", 2000 if name == "thinned" else 10**6)
     steps, speed_up = [], descent._speed_up
     monkeypatch.setattr(
         descent, "_speed_up", lambda *args: steps.append((len(args[0]) // 2, *args[1])) or speed_up(*args)
@@ -51,6 +53,8 @@ def test_the_record_has_the_iterations_that_ran(monkeypatch, name):
     assert stages["depth"].max() == ("sketched" in name) + ("twice" in name)
     text = gsne_methods("gsne", record)
     assert f"ran for {len(steps)} iteration" in text
+    assert record["params"]["n_iter"] == len(steps)
+    assert text.count("a sample of their edges") == 2 * (name == "thinned")
     assert all(f"{stage.n_iter} on " in text and f"{stage.n_cells:,}" in text for stage in stages.itertuples())
     assert ("sketch" in text, "anchor" in text) == ("sketched" in name, "anchored" in name)
 

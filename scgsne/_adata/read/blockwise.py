@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..._checks import as_points, refuse_rows
 from ..._fast.distances import to_euclidean
-from ..._fast.runtime.workers import Workers, blocks
+from ..._fast.runtime.workers import ALONE, Workers, blocks
 from ..._progress import ProgressBar
 from .catalog import Representation
 
@@ -65,7 +65,7 @@ class _Call:
 
 
 def _apply_to_block(block: Any, task: Callable[[np.ndarray, Workers], Part], name: str, metric: str) -> Part:
-    with Workers(1) as workers:  # Dask runs blocks side by side
+    with ALONE as workers:  # Dask runs blocks side by side
         return task(to_euclidean(as_points(block, name), metric), workers)
 
 

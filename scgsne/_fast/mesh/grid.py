@@ -36,7 +36,8 @@ class Mesh:
 
     def stencils(self, positions: np.ndarray) -> Stencils:
         first_nodes, past = np.empty(len(positions), np.uint32), np.empty_like(positions)
-        _fill_stencils(positions.reshape(-1), *self.frame, *self.shape, first_nodes, past.reshape(-1))
+        top, left, inverse_spacing = self.frame
+        _fill_stencils(positions.reshape(-1), top, left, inverse_spacing, *self.shape, first_nodes, past.reshape(-1))
         return first_nodes, past
 
     def bands(self, positions: np.ndarray, n_threads: int) -> list[tuple[int, int]]:
@@ -81,7 +82,7 @@ def _fill_stencils(
 @inline
 def locate(
     coordinate: np.float32, origin: np.float32, inverse_spacing: np.float32, n_nodes: int
-) -> tuple[int, np.float32]:
+) -> tuple[np.int32, np.float32]:
     """Return the first of a cell's four nodes along an axis, and how far it lies past the second."""
     place = (coordinate - origin) * inverse_spacing
     inside, last = place if place > 1 else np.float32(1), np.float32(n_nodes - 3)

@@ -6,7 +6,7 @@ from ..distances import squared_distances_to
 from ..ordering import stable_order
 from ..runtime.jit import kernel
 from ..runtime.simd import LANES, eight, load_eight, total
-from ..runtime.workers import Workers, blocks
+from ..runtime.workers import ALONE, Workers, blocks
 from .lists import Lists, grouped, lists_to_probe, nearest_centres
 from .widening import Rows, insert
 
@@ -33,7 +33,7 @@ class NeighborIndex:
         return self._lists.points
 
     def converted(self, points: np.ndarray) -> np.ndarray:
-        return self._lists.units.convert(points, Workers(1))
+        return self._lists.units.convert(points, ALONE)
 
     def batches(self, points: np.ndarray, workers: Workers) -> list[np.ndarray]:
         """Group the rows of other points by where they lie, for `query`."""

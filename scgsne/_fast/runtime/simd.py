@@ -1,7 +1,7 @@
 """Four or eight floats in one SIMD register, with the usual arithmetic and indexing.
 
-LLVM's vectoriser passes over a spline stencil of four nodes, leaves much of a row of 45 edges to a scalar tail, and
-fetches each coordinate of a neighbour apart.
+LLVM's vectoriser passes over a spline stencil of four nodes, takes no outer loop such as that over the cells of a
+graph, and fetches each coordinate of a neighbour apart.
 """
 
 import operator

@@ -25,7 +25,7 @@ from ..._errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Task = Callable[[], object]
-Outcome = BaseException | Task | None  # of one item: an error, or nothing. A task is a request for help instead
+Outcome = BaseException | Task | None  # an item's error, a call for help with nested work, or an item that is done
 
 BLOCK_ROWS = 4096
 _blas_lock = threading.Lock()
@@ -57,7 +57,7 @@ def blocks(total: int, size: int = BLOCK_ROWS) -> list[slice]:
 
 def iteration_blocks(n_cells: int) -> list[slice]:
     """Blocks for work repeated at each iteration: few, since every call hands the GIL over, yet inside L2."""
-    return blocks(n_cells, 2**15 if n_cells <= 2**15 else min(n_cells // 4 + 1, 2**15))
+    return blocks(n_cells, n_cells // 4 + 1 if 2**15 < n_cells < 2**17 else 2**15)
 
 
 @contextmanager
@@ -161,7 +161,7 @@ class Workers:
             del request  # and its arrays, while this thread waits
 
 
-ALONE = Workers(1)
+ALONE = Workers(1)  # just the calling thread
 
 
 def _pop(waiting: list[int]) -> int | None:

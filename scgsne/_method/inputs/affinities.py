@@ -19,7 +19,7 @@ _MOST_LOG_PRECISION, _MOST_EXPONENT = 80.0, np.float32(60)  # keep float32 from 
 LEVELS = 255  # an edge's overlap is kept in one byte
 _JOINED_CELLS = 2**16
 _EVENING = np.float32(1 / 3)  # at 0.5 a map has fewer specks still, but is less pure
-_THINNED_EDGES = 16  # a cell, at most
+_THINNED_EDGES = 16  # a cell, on average and at most. Fewer leave more cells with none, as dust
 _NEGLIGIBLE = 1e-15  # dropped, since products of smaller weights are subnormal floats, which are slow
 
 Edges = tuple[np.ndarray, np.ndarray, np.ndarray]  # where each row starts, the neighbours, and their weights

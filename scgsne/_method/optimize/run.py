@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._fast.runtime.workers import Workers
+from ..._fast.runtime.workers import ALONE, Workers
 from ..._fast.sampling import stream
 from ..anchoring import onto_anchors
 from ..problem import Problem
@@ -41,7 +41,7 @@ def run(
         if stage.anchor and problem.anchors is not None:
             positions = onto_anchors(positions, problem.anchors, problem.affinities, workers)
         if stage.n_iter:
-            team = workers if stage.is_threaded else Workers(1)
+            team = workers if stage.is_threaded else ALONE
             positions, floor = descend(
                 problem.with_fewer_edges if stage.is_thinned else problem, stage, positions, floor, team, tick
             )

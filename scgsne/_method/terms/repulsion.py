@@ -17,7 +17,8 @@ from ..problem import Problem
 from ..recipe import Stage
 from .term import Costs, Field, FixedMap, Force, Iteration, NewCells, Term, Work, by_axis, pair_blocks
 
-_EDGES_PER_NODE = 120  # the rough mesh then takes about as long as the edges; at 24 it loses 1% of the neighbours
+# Of the rough mesh, by whether the map is exaggerated. One that is not has a finer grain, and at 120 loses 1% of it.
+_EDGES_PER_NODE = {False: 12, True: 120}
 _ROUGH_OPENING = 0.5
 _SPACING_FOR_NEW_CELLS = 0.5  # finer than in a fit, since the field is built only once
 _LEAST_EXTENT = 20.0  # a smaller map changes its shape too quickly
@@ -30,7 +31,7 @@ class Repulsion(Term):
     def force(self, problem: Problem, stage: Stage, workers: Workers) -> Force | None:
         if stage.sums == "all pairs":
             return ExactRepulsion()
-        rough_nodes = (problem.affinities.nnz / _EDGES_PER_NODE) ** 0.5
+        rough_nodes = (problem.affinities.nnz / _EDGES_PER_NODE[stage.exaggeration > 1]) ** 0.5
         fast = (
             TreeRepulsion(workers, n_rough=stage.n_rough)
             if stage.sums == "tree"
