@@ -112,7 +112,7 @@ def recipe_for(lam: float, settings: Settings, n_cells: int, start: str) -> Reci
             n_iter=n_iter,
             learning_rate=size / (4 * stiffness) if settings.learning_rate == "auto" else settings.learning_rate,
             momentum=_MOMENTUM + _MORE_MOMENTUM * boldness * (follows_sketch or (is_ours and not is_early)),
-            n_calm=min(_CALM_ITERATIONS, 2 * n_iter // 7) if is_last and not settings.is_published else 0,
+            n_calm=min(_CALM_ITERATIONS, n_iter // 3) if is_last and not settings.is_published else 0,
             exaggeration=exaggeration,
             lam=weight,
             tension=settings.tension * min(1, size / regimes.TAUT_CELLS) ** 3 * tension,
@@ -152,7 +152,7 @@ def _iterations_after_sketches(n_cells: float, n_iter: int, n_left: int) -> list
     """
     if (fewer := regimes.SKETCHED_CELLS / n_cells) > 1:
         return []
-    n_own = min(n_left, round(n_iter * max(min(fewer, _MOST_OWN_SHARE), 0.6 * fewer**0.25)))
+    n_own = min(n_left, round(n_iter * max(min(fewer, _MOST_OWN_SHARE), 0.5 * fewer**0.2)))
     return [n_own, *_iterations_after_sketches(n_cells * SKETCHED_SHARE, n_iter, n_left - n_own)]
 
 
