@@ -14,7 +14,7 @@ EDGES_AHEAD = 128  # so many neighbours can be read past the last
 _WINDOW = 1024  # among so many cells in a row, those with about as many edges form a group
 _BLOCK_EDGES = 2**17
 
-ByEdge = tuple[np.ndarray, np.ndarray, np.ndarray]  # the neighbour, the weight, and a byte, or none for any edge
+ByEdge = tuple[np.ndarray, np.ndarray, np.ndarray]  # neighbours, weights, and a byte each unless that array is empty
 
 
 class Lanes(NamedTuple):

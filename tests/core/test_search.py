@@ -7,11 +7,13 @@ from sklearn.neighbors import NearestNeighbors
 
 from scgsne._fast.neighbors.index import NeighborIndex
 from scgsne._fast.neighbors.lists import Lists, nearest_centres
-from scgsne._fast.neighbors.search import nearest_cells, search_lists, widened
+from scgsne._fast.neighbors.search import LISTS_FOR_A_MAP, nearest_cells, search_lists, widened
 from scgsne._fast.neighbors.widening import contacts_of, widen
 from scgsne._fast.runtime.workers import Workers
 
 from ..helpers import clusters, real_data
+
+FOR_A_MAP = {"is_draft": True, "n_lists": LISTS_FOR_A_MAP}
 
 
 def true_neighbors(points, count, cells=slice(None)):
@@ -76,7 +78,7 @@ def test_rare_populations_find_each_other(workers, size, seed, is_draft):
     rng = np.random.default_rng(seed)
     label = np.r_[10 + np.arange(200) // size, rng.integers(10, size=20_000)]
     points = (rng.normal(0, 4, (label.max() + 1, 30))[label] + rng.normal(size=(len(label), 30))).astype(np.float32)
-    indices, squared = nearest_cells(points, 30, workers, is_draft=is_draft)
+    indices, squared = nearest_cells(points, 30, workers, **FOR_A_MAP if is_draft else {})
     assert (label[indices[:200, : size - 1]] == label[:200, None]).all()
     found = np.where(squared < np.inf, indices, np.nan)  # a short row ends in padding
     assert (np.diff(np.sort(np.c_[found, np.arange(len(label))]), axis=1) != 0).all()
@@ -90,7 +92,7 @@ def test_cytometry(workers, name, is_draft, least_share):
         rng.lognormal(1, 2, (8, 24))[rng.integers(8, size=20_000)] * rng.lognormal(0, 0.6, (20_000, 24))
     )
     points = np.arcsinh(counts / 5, dtype=np.float32) if name == "simulated" else real_data(name).X
-    indices, _ = nearest_cells(points, 30, workers, is_draft=is_draft)
+    indices, _ = nearest_cells(points, 30, workers, **FOR_A_MAP if is_draft else {})
     assert share_found(indices[::100, :14], true_neighbors(points, 14, slice(None, None, 100))[0]) > least_share
 
 

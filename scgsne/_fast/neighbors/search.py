@@ -12,7 +12,9 @@ from .points import Units, part_copies
 from .products import PRODUCT_SIZE, nearest_of, with_norms
 from .widening import Rows, contacts_of, widen
 
-_ROUGH_LISTS, _ROUGH_NEIGHBORS, _CONTACTS = 4, 14, 18
+# With fewer lists a map scores the same, but a small group can lose all edges to its surroundings, and mislead a check.
+ROUGH_LISTS, LISTS_FOR_A_MAP = 6, 4
+_ROUGH_NEIGHBORS, _CONTACTS = 14, 18
 _DRAFT_CONTACTS = 14  # at least, and as many as it has neighbours
 _MOST_REFINED_NEIGHBORS = 64  # more are beyond two steps along the nearest edges, and are searched for in full
 _SETTLED, _WATCHED_NEIGHBORS = 0.04, 12  # a pass that replaces a smaller share of so many nearest is the last
@@ -23,13 +25,19 @@ _BLOCK_LISTS = 8
 
 
 def nearest_cells(
-    points: np.ndarray, count: int, workers: Workers, *, is_draft: bool = False, most_passes: int = 6
+    points: np.ndarray,
+    count: int,
+    workers: Workers,
+    *,
+    is_draft: bool = False,
+    most_passes: int = 6,
+    n_lists: int = ROUGH_LISTS,
 ) -> Rows:
     """A draft misses up to an eighth of the neighbours, mostly outer ones, which costs a map under 1% of its recall."""
     if len(points) <= regimes.EXACT_SEARCH_CELLS:
         return search_all_pairs(points, count, workers)
     is_rough = count <= _MOST_REFINED_NEIGHBORS
-    lists = Lists(points, _ROUGH_LISTS if is_rough else lists_to_probe(count), workers)
+    lists = Lists(points, n_lists if is_rough else lists_to_probe(count), workers)
     rows = search_lists(lists, _ROUGH_NEIGHBORS if is_rough else count, workers)
     order, points = lists.order, workers.take(lists.points, lists.order)  # near cells lie near in memory
     del lists
