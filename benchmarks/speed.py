@@ -7,7 +7,7 @@ import numpy as np
 import peers
 from common import interleaved, load, publish, scores
 
-ROUNDS = {"pbmc3k": 7, "stephenson_pbmc": 5, "fashion70k": 3, "bodenmiller_cytof": 3}
+ROUNDS = {"pbmc3k": 7, "stephenson_pbmc": 11, "fashion70k": 7, "bodenmiller_cytof": 3}
 PEERS = ("UMAP, umap-learn 0.6", "t-SNE, tsne-h2pack")
 PATIENCE = 10  # seconds; a slower peer is left out of the larger sets
 
@@ -20,7 +20,7 @@ def main():
     for data, rounds in ROUNDS.items():
         points = load(data).obsm["X_pca"]
         times, maps = interleaved(
-            {name: partial(method, points) for name, method in methods.items()}, rounds, budget=15
+            {name: partial(method, points) for name, method in methods.items()}, rounds, budget=30
         )
         rows += [
             {

@@ -142,8 +142,11 @@ class _Seams:
         if not self._is_on_trail[np.append(first, second)].any():
             return first, second
         for _ in range(_TRAIL_STEPS):
+            before = first, second
             first = np.setdiff1d(np.append(first, self._trails[first].indices), second)
             second = np.setdiff1d(np.append(second, self._trails[second].indices), first)
+            if all(map(np.array_equal, before, (first, second))):
+                break
         return first, second
 
 

@@ -57,8 +57,7 @@ class MapCheck:
     ) -> Self:
         """Every category of `labels` must have a cell."""
         drawn = Survey(embedding, survey.workers)
-        # The picture and the bridges are mostly found on one thread, so other work runs beside each. That comes first,
-        # since a helper joins in the calling thread's task when it has finished its own, and not the other way round.
+        # The picture and the bridges are mostly found on one thread, so other work runs beside each.
         picturing = Once(lambda: Picture.of(drawn))
         survey.workers.run([lambda: survey.lengths, picturing])
         labels, picture = survey.clusters(seed) if labels is None else labels, picturing()

@@ -150,4 +150,4 @@ def check_map(
 
 
 def _names_islands(column: pd.Series) -> bool:
-    return bool(column.dropna().astype(str).str.fullmatch(r"island\d+").all())
+    return bool(column.drop_duplicates().dropna().astype(str).str.fullmatch(r"island\d+").all())
