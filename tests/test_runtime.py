@@ -3,6 +3,7 @@
 import shutil
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -192,6 +193,20 @@ def test_a_caller_that_waits_helps_with_what_a_helper_has_split_up(many_cores):
 
     with workers.Workers(2) as team:
         assert sorted(map(sorted, team.map(task, "ab"))) == [[], [0, 1]]
+
+
+def test_finished_nested_work_is_freed_while_all_threads_are_busy(many_cores):
+    both = threading.Barrier(2, timeout=60)
+
+    def task(item):
+        both.wait()
+        array = weakref.ref(team.map(np.ones, [1, 2])[0])
+        is_freed = array() is None
+        both.wait()
+        return is_freed
+
+    with workers.Workers(2) as team:
+        assert team.map(task, "ab") == [True, True]
 
 
 @pytest.mark.parametrize("in_helper", [False, True])

@@ -175,7 +175,8 @@ def _is_barrier(steps: sparse.csr_array, sides: Sides) -> bool:
     starts = np.repeat(1 / sizes.clip(1), sizes), np.concatenate(sides), [0, *sizes.cumsum()]
     walks = sparse.csr_array(starts, (2, steps.shape[0]))
     for _ in range(_WALKED_STEPS):
-        if (walks := walks @ steps)[[0]].minimum(walks[[1]]).sum() > _MINGLED:  # and more with each step
+        walks = (walks @ steps).sorted_indices()  # or SciPy would compare the two through arrays of all cells
+        if walks[[0]].minimum(walks[[1]]).sum() > _MINGLED:  # and more with each step
             return False
     return bool(np.diff(walks.indptr).min() >= _LEAST_WALKED)
 

@@ -9,7 +9,7 @@ import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
@@ -119,13 +119,18 @@ class Workers:
         if self.count == 1 or len(items) == 1:
             return [task(item) for item in items]
         results: list[Any] = [None] * len(items)
-        waiting = list(reversed(range(len(items))))
+
+        def perform(position: int) -> None:
+            results[position] = task(items[position])
+
+        # A call for help can lie unanswered for long. It holds only this list, so that it keeps no array alive.
+        waiting: list[Task] = [partial(perform, position) for position in reversed(range(len(items)))]
         outcomes: SimpleQueue[Outcome] = SimpleQueue()
 
         def work() -> None:
             try:
-                while (position := _pop(waiting)) is not None:
-                    results[position] = task(items[position])
+                while (job := _pop(waiting)) is not None:
+                    job()
                     outcomes.put(None)
             except BaseException as error:
                 waiting.clear()
@@ -158,13 +163,12 @@ class Workers:
     def _serve(self) -> None:
         while (request := self._requests.get()) is not None:
             request()
-            del request  # and its arrays, while this thread waits
 
 
 ALONE = Workers(1)  # just the calling thread
 
 
-def _pop(waiting: list[int]) -> int | None:
+def _pop(waiting: list[Task]) -> Task | None:
     try:
         return waiting.pop()
     except IndexError:
