@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from .._fast.ordering import inverse
 from .survey import Survey
 from .valley import Valley
 
@@ -43,11 +44,15 @@ def is_walked(
     if on_map is not None:
         is_along &= Survey(on_map[0][rows], survey.workers).lengths_to(nearest) <= on_map[1]
 
-    edges, steps = (
-        (np.nonzero(chosen)[0], nearest[chosen], turns[chosen] > np.pi) for chosen in (is_along, is_along & is_step)
-    )
-    passing = _n_passing(angles, *edges)
-    return bool(passing.min() >= min(_ENOUGH_EDGES, _ENOUGH_SHARE * np.median(passing))) and _has_lap(len(rows), *steps)
+    passes_zero = turns > np.pi
+    del lengths, turns  # the largest arrays of a search for loops
+
+    def edges(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.arange(len(rows), dtype=np.int32).repeat(chosen.sum(axis=1)), nearest[chosen], passes_zero[chosen]
+
+    passing = _n_passing(angles, *edges(is_along))
+    is_passed = passing.min() >= min(_ENOUGH_EDGES, _ENOUGH_SHARE * np.median(passing))
+    return bool(is_passed) and _has_lap(len(rows), *edges(is_along & is_step))
 
 
 def is_made_of_clusters(survey: Survey, angles: np.ndarray, seed: int) -> bool:
@@ -82,7 +87,7 @@ def _valleys_along(survey: Survey, angles: np.ndarray, seed: int) -> pd.Series:
 
 def _n_passing(angles: np.ndarray, first: np.ndarray, second: np.ndarray, passes_zero: np.ndarray) -> np.ndarray:
     """Count the edges that pass between each cell on the loop and the next."""
-    places = np.argsort(np.argsort(angles))
+    places = inverse(np.argsort(angles))
     ends = np.minimum(places[first], places[second]), np.maximum(places[first], places[second])
     opened, closed = (np.bincount(end, np.where(passes_zero, -1, 1), len(angles)) for end in ends)
     return passes_zero.sum() + np.cumsum(opened - closed)[: np.isfinite(angles).sum()]
