@@ -155,9 +155,9 @@ class Workers:
         return results
 
     def take(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Return `values[rows]`."""
-        taken = np.empty((len(rows), *values.shape[1:]), values.dtype)
-        self.map(lambda some: np.copyto(taken[some], values[rows[some]]), blocks(len(rows), 4 * BLOCK_ROWS))
+        """Return `values[rows]`, several times as quickly. In any mode but its default, `take` needs no buffer."""
+        values, taken = np.ascontiguousarray(values), np.empty((len(rows), *values.shape[1:]), values.dtype)
+        self.map(lambda some: values.take(rows[some], 0, taken[some], "wrap"), blocks(len(rows), 4 * BLOCK_ROWS))
         return taken
 
     def _serve(self) -> None:
