@@ -1,7 +1,7 @@
 """What maps are held to: the data's neighbours, walks along them, and small populations of similar cells."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
-from .._fast.neighbors.search import nearest_cells
+from .._fast.neighbors.search import FOR_A_CHECK, THOROUGH, nearest_cells
 from .._fast.runtime.workers import Workers, blocks, serial_blas
 from .._fast.sampling import sample_cells, stream
 
@@ -125,8 +125,7 @@ class Survey:
         cells, count = np.arange(len(self.points), dtype=np.int32), min(_NEIGHBORS, len(self.points) - 1)
         if self.points.shape[1] <= MAP_DIMENSIONS:
             return nearest_on_map(self.points, cells, count, 0, self.workers)
-        search = partial(nearest_cells, is_draft=True, most_passes=1) if self._is_draft else nearest_cells
-        indices, squared = search(self.points, count, self.workers)
+        indices, squared = nearest_cells(self.points, count, self.workers, FOR_A_CHECK if self._is_draft else THOROUGH)
         return np.where(np.isfinite(squared), indices, cells[:, None])
 
     @cached_property

@@ -7,13 +7,11 @@ from sklearn.neighbors import NearestNeighbors
 
 from scgsne._fast.neighbors.index import NeighborIndex
 from scgsne._fast.neighbors.lists import Lists, nearest_centres
-from scgsne._fast.neighbors.search import LISTS_FOR_A_MAP, nearest_cells, search_lists, widened
+from scgsne._fast.neighbors.search import FOR_A_CHECK, FOR_A_MAP, THOROUGH, nearest_cells, search_lists, widened
 from scgsne._fast.neighbors.widening import contacts_of, widen
 from scgsne._fast.runtime.workers import Workers
 
 from ..helpers import clusters, real_data
-
-FOR_A_MAP = {"is_draft": True, "n_lists": LISTS_FOR_A_MAP}
 
 
 def true_neighbors(points, count, cells=slice(None)):
@@ -73,27 +71,37 @@ def test_small_populations_are_searched_well_however_far_apart(workers, farthest
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("size", [4, 5, 10])
-@pytest.mark.parametrize("is_draft", [False, True])
-def test_rare_populations_find_each_other(workers, size, seed, is_draft):
+@pytest.mark.parametrize("effort", [THOROUGH, FOR_A_MAP, FOR_A_CHECK])
+def test_rare_populations_find_each_other(workers, size, seed, effort):
     rng = np.random.default_rng(seed)
     label = np.r_[10 + np.arange(200) // size, rng.integers(10, size=20_000)]
     points = (rng.normal(0, 4, (label.max() + 1, 30))[label] + rng.normal(size=(len(label), 30))).astype(np.float32)
-    indices, squared = nearest_cells(points, 30, workers, **FOR_A_MAP if is_draft else {})
+    indices, squared = nearest_cells(points, 30, workers, effort)
     assert (label[indices[:200, : size - 1]] == label[:200, None]).all()
     found = np.where(squared < np.inf, indices, np.nan)  # a short row ends in padding
     assert (np.diff(np.sort(np.c_[found, np.arange(len(label))]), axis=1) != 0).all()
 
 
 @pytest.mark.parametrize("name", ["simulated", "bodenmiller_cytof"])
-@pytest.mark.parametrize(("is_draft", "least_share"), [(False, 0.95), (True, 0.9)])
-def test_cytometry(workers, name, is_draft, least_share):
+@pytest.mark.parametrize(("effort", "least_share"), [(THOROUGH, 0.95), (FOR_A_MAP, 0.9)])
+def test_cytometry(workers, name, effort, least_share):
     rng = np.random.default_rng(0)
     counts = rng.poisson(
         rng.lognormal(1, 2, (8, 24))[rng.integers(8, size=20_000)] * rng.lognormal(0, 0.6, (20_000, 24))
     )
     points = np.arcsinh(counts / 5, dtype=np.float32) if name == "simulated" else real_data(name).X
-    indices, _ = nearest_cells(points, 30, workers, **FOR_A_MAP if is_draft else {})
+    indices, _ = nearest_cells(points, 30, workers, effort)
     assert share_found(indices[::100, :14], true_neighbors(points, 14, slice(None, None, 100))[0]) > least_share
+
+
+@pytest.mark.parametrize("count", [3, 11, 18])
+@pytest.mark.parametrize("effort", [FOR_A_MAP, FOR_A_CHECK])
+def test_a_rough_search_finds_any_small_number_of_neighbours(workers, effort, count):
+    points = np.random.default_rng(0).normal(size=(8000, 6)).astype(np.float32)
+    truth = np.argsort(cdist(points[::20], points), axis=1)[:, 1 : count + 1]
+    indices = nearest_cells(points, count, workers, effort)[0]
+    assert indices.shape == (8000, count)
+    assert share_found(indices[::20], truth) > 0.95
 
 
 @pytest.mark.parametrize("width", [4, 9, 14])

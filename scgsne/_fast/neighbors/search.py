@@ -1,5 +1,7 @@
 """The neighbour graph of all cells: a rough search, mended until it stops improving."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ... import _regimes as regimes
@@ -12,43 +14,44 @@ from .points import Units, part_copies
 from .products import PRODUCT_SIZE, nearest_of, with_norms
 from .widening import Rows, contacts_of, widen
 
-# With fewer lists a map scores the same, but a small group can lose all edges to its surroundings, and mislead a check.
-ROUGH_LISTS, LISTS_FOR_A_MAP = 6, 4
-_ROUGH_NEIGHBORS, _CONTACTS = 14, 18
-_DRAFT_CONTACTS = 14  # at least, and as many as it has neighbours
+_ROUGH_NEIGHBORS, _MOST_CONTACTS, _CONTACTS_PER_NEIGHBOR = 14, 18, 0.6
 _MOST_REFINED_NEIGHBORS = 64  # more are beyond two steps along the nearest edges, and are searched for in full
-_SETTLED, _WATCHED_NEIGHBORS = 0.04, 12  # a pass that replaces a smaller share of so many nearest is the last
-_SETTLED_FOR_A_DRAFT = 0.15
+_WATCHED_NEIGHBORS = 12
 _REMOTE = 2.0  # a cell's squared distance to its last neighbour, over that neighbour's to its middle one
 _MOST_REMOTE_SHARE = 1 / 16
 _BLOCK_LISTS = 8
 
 
-def nearest_cells(
-    points: np.ndarray,
-    count: int,
-    workers: Workers,
-    *,
-    is_draft: bool = False,
-    most_passes: int = 6,
-    n_lists: int = ROUGH_LISTS,
-) -> Rows:
-    """A draft misses up to an eighth of the neighbours, mostly outer ones, which costs a map under 1% of its recall."""
+class Effort(NamedTuple):
+    n_lists: int  # near each cell, in the rough search
+    least_contacts: int
+    most_passes: int
+    settled: float  # a pass that replaces a smaller share of the watched neighbours is the last
+
+
+THOROUGH = Effort(6, _MOST_CONTACTS, 6, 0.04)
+# Misses up to a sixth of the neighbours, mostly outer ones, which costs a map under 1% of its recall.
+FOR_A_MAP = Effort(4, 10, 6, 0.15)
+# With a map's few lists, a small group can lose all edges to its surroundings, and a sound bridge is called false.
+FOR_A_CHECK = Effort(6, 14, 1, 1)
+
+
+def nearest_cells(points: np.ndarray, count: int, workers: Workers, effort: Effort = THOROUGH) -> Rows:
     if len(points) <= regimes.EXACT_SEARCH_CELLS:
         return search_all_pairs(points, count, workers)
     is_rough = count <= _MOST_REFINED_NEIGHBORS
-    lists = Lists(points, n_lists if is_rough else lists_to_probe(count), workers)
+    lists = Lists(points, effort.n_lists if is_rough else lists_to_probe(count), workers)
     rows = search_lists(lists, _ROUGH_NEIGHBORS if is_rough else count, workers)
     order, points = lists.order, workers.take(lists.points, lists.order)  # near cells lie near in memory
     del lists
-    rows = _with_remote_cells_joined(points, rows, workers)
-    contacts, n_contacts = None, min(max(count, _DRAFT_CONTACTS), _CONTACTS) if is_draft else _CONTACTS
-    for _ in range(most_passes):
+    rows = _with_remote_cells_joined(points, rows, workers, effort)
+    contacts, n_contacts = None, min(max(round(_CONTACTS_PER_NEIGHBOR * count), effort.least_contacts), _MOST_CONTACTS)
+    for _ in range(effort.most_passes):
         contacts = contacts_of(rows, n_contacts, workers, contacts)
-        before, rows = rows, widen(points, rows, contacts, max(count, n_contacts), workers)
-        # The pass that fills up narrow rows finds only nine in ten of the added neighbours, so only a draft ends on it.
-        may_end = is_draft or before[0].shape == rows[0].shape
-        if may_end and _replaced_share(before, rows, workers) < (_SETTLED_FOR_A_DRAFT if is_draft else _SETTLED):
+        before, rows = rows, widen(points, rows, contacts, max(count, n_contacts, _ROUGH_NEIGHBORS), workers)
+        # The pass that fills up narrow rows finds only nine in ten of the added neighbours.
+        may_end = effort is not THOROUGH or before[0].shape == rows[0].shape
+        if may_end and _replaced_share(before, rows, workers) < effort.settled:
             break
     del points, before, contacts  # or the copy below would set the peak of memory
     return _renumbered((rows[0][:, :count], rows[1][:, :count]), order, workers)
@@ -62,7 +65,7 @@ def widened(points: np.ndarray, rows: Rows, count: int, workers: Workers) -> Row
     return rows
 
 
-def _with_remote_cells_joined(points: np.ndarray, rows: Rows, workers: Workers) -> Rows:
+def _with_remote_cells_joined(points: np.ndarray, rows: Rows, workers: Workers, effort: Effort) -> Rows:
     """Search among the cells that lie far from what was found for them.
 
     A rare population has no list of its own. Its cells scatter over distant lists, and never meet there.
@@ -77,7 +80,7 @@ def _with_remote_cells_joined(points: np.ndarray, rows: Rows, workers: Workers) 
     remote = remote[np.argsort(-remoteness[remote], kind="stable")[: int(_MOST_REMOTE_SHARE * len(points))]]
     if len(remote) < 2:
         return rows
-    found, _ = nearest_cells(points[remote], min(squared.shape[1], len(remote) - 1), workers)
+    found, _ = nearest_cells(points[remote], min(squared.shape[1], len(remote) - 1), workers, effort)
     both = np.hstack([indices[remote], remote[found]])
     lengths = np.concatenate(
         workers.map(

@@ -10,7 +10,7 @@ from ... import _regimes as regimes
 from ..._errors import warn
 from ..._fast.distances import squared_distance_matrix
 from ..._fast.neighbors.points import Units
-from ..._fast.neighbors.search import LISTS_FOR_A_MAP, ROUGH_LISTS, nearest_cells, widened
+from ..._fast.neighbors.search import FOR_A_MAP, THOROUGH, nearest_cells, widened
 from ..._fast.runtime.workers import Workers, blocks
 from ..._fast.sampling import stream
 from ..settings import NEIGHBORS_PER_PERPLEXITY, Settings
@@ -63,8 +63,7 @@ def find_neighbors(
     usual = math.ceil(NEIGHBORS_PER_PERPLEXITY * perplexity) if perplexity else default_count(len(points), settings)
     count = min(settings.n_neighbors or usual, n_others)
     if distances is None:
-        n_lists = LISTS_FOR_A_MAP if settings.takes_shortcuts else ROUGH_LISTS
-        rows = nearest_cells(points, count, workers, is_draft=settings.takes_shortcuts, n_lists=n_lists)
+        rows = nearest_cells(points, count, workers, FOR_A_MAP if settings.takes_shortcuts else THOROUGH)
     else:
         rows = _nearest_in(distances, count)
     return Neighbors(*rows, perplexity or default_perplexity(count, settings))
