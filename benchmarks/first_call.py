@@ -22,7 +22,9 @@ begun = []
 for time, happening in recorder.buffer:
     if happening.is_start:
         begun.append(time)
-    elif (start := begun.pop()) and not begun:  # a kernel, and not one of its helpers
+        continue
+    start = begun.pop()
+    if not begun:  # a kernel, and not one of its helpers
         print(happening.data["dispatcher"].py_func.__name__, time - start)
 """
 

@@ -98,7 +98,7 @@ def test_cytometry(workers, name, effort, least_share):
 @pytest.mark.parametrize("effort", [FOR_A_MAP, FOR_A_CHECK])
 def test_a_rough_search_finds_any_small_number_of_neighbours(workers, effort, count):
     points = np.random.default_rng(0).normal(size=(8000, 6)).astype(np.float32)
-    truth = np.argsort(cdist(points[::20], points), axis=1)[:, 1 : count + 1]
+    truth = true_neighbors(points, count, slice(None, None, 20))[0]
     indices = nearest_cells(points, count, workers, effort)[0]
     assert indices.shape == (8000, count)
     assert share_found(indices[::20], truth) > 0.95

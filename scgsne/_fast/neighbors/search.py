@@ -27,13 +27,14 @@ class Effort(NamedTuple):
     least_contacts: int
     most_passes: int
     settled: float  # a pass that replaces a smaller share of the watched neighbours is the last
+    may_end_on_filling: bool  # the pass that fills up narrow rows finds only nine in ten of the added neighbours
 
 
-THOROUGH = Effort(6, _MOST_CONTACTS, 6, 0.04)
+THOROUGH = Effort(n_lists=6, least_contacts=_MOST_CONTACTS, most_passes=6, settled=0.04, may_end_on_filling=False)
 # Misses up to a sixth of the neighbours, mostly outer ones, which costs a map under 1% of its recall.
-FOR_A_MAP = Effort(4, 10, 6, 0.15)
+FOR_A_MAP = Effort(n_lists=4, least_contacts=10, most_passes=6, settled=0.15, may_end_on_filling=True)
 # With a map's few lists, a small group can lose all edges to its surroundings, and a sound bridge is called false.
-FOR_A_CHECK = Effort(6, 14, 1, 1)
+FOR_A_CHECK = Effort(n_lists=6, least_contacts=14, most_passes=1, settled=1, may_end_on_filling=True)
 
 
 def nearest_cells(points: np.ndarray, count: int, workers: Workers, effort: Effort = THOROUGH) -> Rows:
@@ -49,8 +50,7 @@ def nearest_cells(points: np.ndarray, count: int, workers: Workers, effort: Effo
     for _ in range(effort.most_passes):
         contacts = contacts_of(rows, n_contacts, workers, contacts)
         before, rows = rows, widen(points, rows, contacts, max(count, n_contacts, _ROUGH_NEIGHBORS), workers)
-        # The pass that fills up narrow rows finds only nine in ten of the added neighbours.
-        may_end = effort is not THOROUGH or before[0].shape == rows[0].shape
+        may_end = effort.may_end_on_filling or before[0].shape == rows[0].shape
         if may_end and _replaced_share(before, rows, workers) < effort.settled:
             break
     del points, before, contacts  # or the copy below would set the peak of memory
